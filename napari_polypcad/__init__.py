@@ -1,0 +1,1 @@
+"""Find and judge colon polyps in napari."""

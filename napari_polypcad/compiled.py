@@ -1,0 +1,30 @@
+"""Compiled kernels and the threads that run them.
+
+Kernels release the GIL and are spread over plain threads. numba's own `parallel=True` is avoided: its fallback
+threading layer aborts the process when two jobs overlap, as a preview and a full run do.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}  # all but the flags that assume away NaN and infinity
+_CHUNKS_PER_THREAD = 4
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use and cache the result on disk."""
+    return cast(Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function))
+
+
+def in_threads(work: Callable[..., Any], count: int, *arguments: Any) -> list[Any]:
+    """Call `work(start, stop, *arguments)` on ranges that cover `range(count)`; return the results in order."""
+    threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    edges = np.linspace(0, count, max(1, min(count, threads * _CHUNKS_PER_THREAD)) + 1).astype(int).tolist()
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(lambda start, stop: work(start, stop, *arguments), edges[:-1], edges[1:]))

@@ -1,0 +1,1 @@
+"""CT colonography: from a scan to ranked polyp candidates."""

@@ -1,0 +1,80 @@
+"""Principal curvatures of a field's level sets, taken from the volume and not from a mesh.
+
+The field is high in the lumen. Curvature is positive where tissue bulges into it, so a polyp has shape index −1,
+a fold −0.5, the tube's wall +0.5 and a pit +1.
+"""
+
+import numpy as np
+
+from napari_polypcad.compiled import in_threads, kernel
+from napari_polypcad.ct.sampling import blur
+
+
+@kernel
+def derivatives(u: np.ndarray, at: int, z: int, y: int) -> tuple[float, ...]:
+    """Central differences in a flattened volume whose strides are (z, y, 1): gradient, then Hessian."""
+    twice = 2 * u[at]
+    return (
+        (u[at + z] - u[at - z]) * 0.5,
+        (u[at + y] - u[at - y]) * 0.5,
+        (u[at + 1] - u[at - 1]) * 0.5,
+        (u[at + z] + u[at - z] - twice) * 1.0,
+        (u[at + y] + u[at - y] - twice) * 1.0,
+        (u[at + 1] + u[at - 1] - twice) * 1.0,
+        (u[at + z + y] - u[at + z - y] - u[at - z + y] + u[at - z - y]) * 0.25,
+        (u[at + z + 1] - u[at + z - 1] - u[at - z + 1] + u[at - z - 1]) * 0.25,
+        (u[at + y + 1] - u[at + y - 1] - u[at - y + 1] + u[at - y - 1]) * 0.25,
+    )
+
+
+@kernel
+def principal_curvatures(d: tuple[float, ...]) -> tuple[float, float, float]:
+    """κ_max, κ_min (signed) and |∇u| from `derivatives`."""
+    z, y, x, zz, yy, xx, zy, zx, yx = d
+    squared = z * z + y * y + x * x + 1e-12
+    slope = np.sqrt(squared)
+    along = z * z * zz + y * y * yy + x * x * xx + 2 * (z * y * zy + z * x * zx + y * x * yx)
+    mean = (zz + yy + xx - along / squared) / (2 * slope)
+    gaussian = (
+        z * z * (yy * xx - yx * yx) + y * y * (zz * xx - zx * zx) + x * x * (zz * yy - zy * zy)
+        + 2 * (z * y * (zx * yx - zy * xx) + z * x * (zy * yx - zx * yy) + y * x * (zy * zx - yx * zz))
+    ) / (squared * squared)  # fmt: skip
+    spread = np.sqrt(max(mean * mean - gaussian, 0.0))
+    return mean + spread, mean - spread, slope
+
+
+@kernel
+def shape_index(k_max: float, k_min: float) -> float:
+    return -2 / np.pi * np.arctan((k_max + k_min) / (k_max - k_min + 1e-9))
+
+
+@kernel
+def _at_points(
+    start: int, stop: int, volume: np.ndarray, points: np.ndarray, step: int, index: np.ndarray, curvedness: np.ndarray
+) -> None:
+    u, z, y = volume.ravel(), volume.shape[1] * volume.shape[2], volume.shape[2]
+    d = np.empty(9)
+    for n in range(start, stop):
+        pz = min(max(points[n, 0] / step, 1.0), volume.shape[0] - 2.001)
+        py = min(max(points[n, 1] / step, 1.0), volume.shape[1] - 2.001)
+        px = min(max(points[n, 2] / step, 1.0), volume.shape[2] - 2.001)
+        d[:] = 0
+        for k in range(int(pz), int(pz) + 2):
+            for j in range(int(py), int(py) + 2):
+                for i in range(int(px), int(px) + 2):
+                    weight = (1 - abs(pz - k)) * (1 - abs(py - j)) * (1 - abs(px - i))
+                    if weight > 1e-4:
+                        corner = derivatives(u, k * z + j * y + i, z, y)
+                        for term in range(9):
+                            d[term] += weight * corner[term]
+        k_max, k_min, _ = principal_curvatures((d[0], d[1], d[2], d[3], d[4], d[5], d[6], d[7], d[8]))
+        index[n] = shape_index(k_max, k_min)
+        curvedness[n] = np.sqrt((k_max * k_max + k_min * k_min) / 2) / step
+
+
+def shape_at(field: np.ndarray, points: np.ndarray, scale_mm: float) -> tuple[np.ndarray, np.ndarray]:
+    """Shape index and curvedness (1/mm) at (n, 3) indices of a 1 mm field, at a Gaussian scale."""
+    step = 2 if scale_mm >= 1.75 else 1
+    index, curvedness = np.empty((2, len(points)), np.float32)
+    in_threads(_at_points, len(points), blur(field, scale_mm, step=step), points, step, index, curvedness)
+    return index, curvedness

@@ -1,0 +1,82 @@
+"""NIfTI, NRRD and MHA files."""
+
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_polypcad.compiled import in_threads
+from napari_polypcad.ct.reading.geometry import check_size, straighten, to_hu
+from napari_polypcad.ct.scan import UNSEEN, Scan
+from napari_polypcad.errors import InputError
+
+NIFTI_SUFFIXES = (".nii", ".nii.gz")
+VOLUME_SUFFIXES = (*NIFTI_SUFFIXES, ".nrrd", ".nhdr", ".mha", ".mhd")
+_MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+_RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
+_UNSIGNED_OFFSET = 1024
+
+
+def read_volume(path: Path) -> Scan:
+    """Read a volume file as it is: the values need not be those of a CT."""
+    try:
+        return _read_nifti(path) if path.name.lower().endswith(NIFTI_SUFFIXES) else _read_itk(path)
+    except (OSError, EOFError, RuntimeError, ValueError, zlib.error) as error:
+        raise InputError("The file is damaged, cut short, or not of the format that its name says.") from error
+
+
+def undo_offset(scan: Scan) -> Scan:
+    """Some converters drop the intercept, which leaves air at 0 and soft tissue near 1024."""
+    values = scan.hu[::4, ::4, ::4]
+    values = values[values > UNSEEN]
+    shares = [np.mean((values > low) & (values < high)) for low, high in ((-3000, -500), (-100, 150), (850, 1150))]
+    if values.size == 0 or shares[0] > 0 or min(shares[1:]) < 0.03 or np.mean((values > 300) & (values < 700)) > 0.1:
+        return scan
+    hu = np.where(scan.hu > UNSEEN, scan.hu - _UNSIGNED_OFFSET, UNSEEN).astype(np.int16)
+    return replace(scan, hu=hu, notes=(*scan.notes, "The stored values were 1024 above HU and were shifted."))
+
+
+def _rescaled(stored: np.ndarray, slope: float = 1.0, intercept: float = 0.0) -> np.ndarray:
+    hu = np.empty(stored.shape, np.int16)
+
+    def convert(start: int, stop: int) -> None:
+        for k in range(start, stop):
+            hu[k] = to_hu(stored[k], slope, intercept)
+
+    in_threads(convert, len(hu))
+    return hu
+
+
+def _read_nifti(path: Path) -> Scan:
+    import nibabel
+
+    try:
+        image: Any = nibabel.load(path, mmap=False)
+    except (nibabel.filebasedimages.ImageFileError, nibabel.spatialimages.HeaderDataError) as error:
+        raise ValueError("not NIfTI") from error
+    shape = image.shape[:3] + tuple(size for size in image.shape[3:] if size > 1)
+    check_size(shape)
+    if image.get_data_dtype().kind not in "iuf":
+        raise InputError("The volume holds colours or complex numbers, so it is no CT.")
+    affine = image.affine[:3] * _RAS_TO_LPS[:, None] * _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
+    hu = _rescaled(image.dataobj.get_unscaled().reshape(shape).T, image.dataobj.slope, image.dataobj.inter)
+    scan = straighten(hu, affine[:, :3].T[::-1], affine[:, 3])
+    if image.header["sform_code"] == image.header["qform_code"] == 0:
+        return replace(scan, notes=(*scan.notes, "The file states no orientation: left and right may be swapped."))
+    return scan
+
+
+def _read_itk(path: Path) -> Scan:
+    import SimpleITK
+
+    reader = SimpleITK.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    check_size(reader.GetSize())
+    if reader.GetNumberOfComponents() != 1:
+        raise InputError("The volume holds several values a voxel, so it is no CT.")
+    image = reader.Execute()
+    steps = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()).T[::-1]
+    return straighten(_rescaled(SimpleITK.GetArrayViewFromImage(image)), steps, np.array(image.GetOrigin()))

@@ -1,0 +1,27 @@
+"""A detection as the JSON object that `polypcad detect --json` prints."""
+
+from typing import Any
+
+from napari_polypcad.ct.pipeline import Detection
+from napari_polypcad.ct.reading import ScanSource
+
+
+def detection_record(source: ScanSource, detection: Detection, read_seconds: float) -> dict[str, Any]:
+    return {
+        "scan": str(source.path),
+        **({"series": source.description} if source.series else {}),
+        "notes": list(detection.notes),
+        "lumen_ml": round(detection.lumen_ml, 1),
+        "model": detection.model_name,
+        "seconds": {stage: round(value, 2) for stage, value in {"read": read_seconds, **detection.seconds}.items()},
+        "candidates": [
+            {
+                "rank": rank,
+                "centre_lps_mm": [round(value, 2) for value in candidate.centre_lps_mm],
+                "size_mm": round(candidate.size_mm, 1),
+                "score": round(candidate.score, 4),
+                "flagged": detection.is_flagged(candidate),
+            }
+            for rank, candidate in enumerate(detection.candidates, 1)
+        ],
+    }

@@ -1,0 +1,1 @@
+"""Simulated polyps, scan conditions and whole abdomens."""

@@ -1,0 +1,89 @@
+"""Smooth the lumen's level sets by a curvature motion that spares polyps (Fiori et al., section II-B)."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from napari_polypcad.compiled import in_threads, kernel
+from napari_polypcad.ct.curvature import derivatives, principal_curvatures, shape_index
+from napari_polypcad.progress import Progress, silent
+
+TIME_STEP = 0.055
+_SOFT_ROOT_PER_MM = 0.06  # below this curvature the fourth root turns linear, or flat wall would chatter
+_MAX_CURVATURE_PER_MM = 2.0
+
+
+class Motion(StrEnum):
+    POLYP = "polyp-preserving"
+    """g(SI)·κ_min^(1/4), the paper's."""
+    MIN_CURVATURE = "minimal curvature"
+    AFFINE = "affine"
+    MEAN_CURVATURE = "mean curvature"
+    NONE = "none"
+
+
+_POLYP, _MIN_CURVATURE, _AFFINE = range(3)
+
+
+@dataclass(frozen=True)
+class SmoothingSettings:
+    motion: Motion = Motion.POLYP
+    iterations: int = 15
+
+
+@kernel
+def _band(start: int, stop: int, field: np.ndarray) -> np.ndarray:
+    """Flat indices of the voxels on the wall's slope."""
+    found = []
+    for k in range(max(start, 1), min(stop, len(field) - 1)):
+        for j in range(1, field.shape[1] - 1):
+            row, p, q, r, s = field[k, j], field[k, j - 1], field[k, j + 1], field[k - 1, j], field[k + 1, j]
+            for i in range(1, len(row) - 1):
+                if max(row[i - 1], row[i], row[i + 1], p[i], q[i], r[i], s[i]) > 0.3:  # noqa: SIM102
+                    if min(row[i - 1], row[i], row[i + 1], p[i], q[i], r[i], s[i]) < 0.9:
+                        found.append((k * field.shape[1] + j) * len(row) + i)
+    return np.array(found, np.int64)
+
+
+@kernel
+def _soft_fourth_root(curvature: float) -> float:
+    eighth = np.sqrt(np.sqrt(np.sqrt(curvature * curvature + _SOFT_ROOT_PER_MM**2)))
+    return curvature / (eighth * eighth * eighth)
+
+
+@kernel
+def _advance(start: int, stop: int, field: np.ndarray, band: np.ndarray, motion: int, moved: np.ndarray) -> None:
+    u, z, y = field.ravel(), field.shape[1] * field.shape[2], field.shape[2]
+    for n in range(start, stop):
+        k_max, k_min, slope = principal_curvatures(derivatives(u, band[n], z, y))
+        k_max = min(max(k_max, -_MAX_CURVATURE_PER_MM), _MAX_CURVATURE_PER_MM)
+        k_min = min(max(k_min, -_MAX_CURVATURE_PER_MM), _MAX_CURVATURE_PER_MM)
+        # "Minimal" is by magnitude: the signed minimum would shrink the whole tube and fill a polyp's neck.
+        least = k_min if abs(k_min) < abs(k_max) else k_max
+        if motion == _POLYP:
+            # The paper prints SI − 0.75, which would freeze the wall and not the polyp.
+            speed = (np.arctan(10 * (shape_index(k_max, k_min) + 0.75)) / np.pi + 0.5) * _soft_fourth_root(least)
+        elif motion == _MIN_CURVATURE:
+            speed = least
+        elif motion == _AFFINE:
+            speed = np.sign(least) * np.sqrt(np.sqrt(max(k_max * k_min, 0.0)))
+        else:
+            speed = (k_max + k_min) / 2
+        moved[n] = min(max(u[band[n]] + TIME_STEP * speed * slope, 0.0), 1.0)
+
+
+def smooth(
+    field: np.ndarray, settings: SmoothingSettings = SmoothingSettings(), progress: Progress = silent
+) -> np.ndarray:
+    """Evolve ∂u/∂t = β·|∇u| on a narrow band of a 1 mm float32 field."""
+    if settings.motion == Motion.NONE or settings.iterations == 0:
+        return field
+    field = field.copy()
+    band = np.concatenate(in_threads(_band, len(field), field))
+    moved = np.empty(len(band), np.float32)
+    for done in range(settings.iterations):
+        progress("Smoothing", done / settings.iterations)
+        in_threads(_advance, len(band), field, band, list(Motion).index(settings.motion), moved)
+        field.ravel()[band] = moved
+    return field

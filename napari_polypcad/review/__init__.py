@@ -1,0 +1,1 @@
+"""What readers decide: verdicts and their store, findings and reports."""

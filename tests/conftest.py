@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data and reference outputs. CI sets POLYPCAD_REQUIRE_SHARED, so that it never skips."""
+    folder = Path(os.environ.get("POLYPCAD_SHARED") or Path(__file__).parents[2] / "shared")
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("POLYPCAD_REQUIRE_SHARED") else pytest.skip)("the real data is not here")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def data_home(tmp_path, monkeypatch):
+    """No test may touch the user's own reviews."""
+    monkeypatch.setenv("POLYPCAD_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("POLYPCAD_READER", "tester")
+    return tmp_path / "home"
