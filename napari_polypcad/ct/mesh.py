@@ -13,16 +13,9 @@ _SLAB = 24  # scikit-image holds the GIL, so it gets little at a time, and only 
 @dataclass(frozen=True, eq=False)
 class Mesh:
     vertices: np.ndarray
-    """(n, 3) float32 array indices."""
+    """(n, 3) float32 array indices, unless the maker says otherwise."""
     faces: np.ndarray
     """(m, 3) int32."""
-
-    def part(self, vertex_ids: np.ndarray) -> "Mesh":
-        """The faces whose three corners are all among `vertex_ids`, with the vertices in that order."""
-        renumbered = np.full(len(self.vertices), -1, np.int32)
-        renumbered[vertex_ids] = np.arange(len(vertex_ids))
-        faces = renumbered[self.faces]
-        return Mesh(self.vertices[vertex_ids], faces[faces.min(axis=1) >= 0])
 
 
 @kernel

@@ -54,7 +54,7 @@ def _solid_cells(start: int, stop: int, contents: np.ndarray, solid: np.ndarray)
 
 @kernel
 def _spread_squared(squared: np.ndarray, step: int) -> np.ndarray:
-    """One axis of a distance transform that is exact up to _MAX_RADIUS_CELLS, and free where there is tissue."""
+    """One axis of a distance transform that costs nothing where there is tissue."""
     out = squared.copy()
     for at in range(len(squared)):
         reach = 1
@@ -82,6 +82,21 @@ def _steps(array: np.ndarray) -> tuple[int, int, int]:
     return array.shape[1] * array.shape[2], array.shape[2], 1
 
 
+def solid_cells(contents: np.ndarray) -> np.ndarray:
+    """1 for each cell of CELL_MM that holds no tissue."""
+    solid = np.zeros([size // CELL_MM for size in contents.shape], np.int16)
+    in_threads(_solid_cells, len(solid), contents, solid)
+    return solid
+
+
+def squared_depth(solid: np.ndarray, max_cells: int) -> np.ndarray:
+    """Each cell's squared distance to one that is not solid, exact up to `max_cells`. The border must not be solid."""
+    squared = solid.ravel() * np.int16(max_cells**2)
+    for step in _steps(solid):
+        squared = _spread_squared(squared, step)
+    return squared.reshape(solid.shape)
+
+
 def _ends_mm(piece: Piece, labels: np.ndarray) -> np.ndarray:
     first = int(np.ravel_multi_index(tuple(piece.cells_mm[0] // CELL_MM), labels.shape))
     one = _farthest(labels.ravel(), first, _steps(labels))
@@ -91,12 +106,7 @@ def _ends_mm(piece: Piece, labels: np.ndarray) -> np.ndarray:
 
 def find_pieces(hu: np.ndarray, contents: np.ndarray, air_hu: float) -> tuple[np.ndarray, list[Piece]]:
     """The label volume of the cores, at CELL_MM, and those that are large enough to be judged."""
-    solid = np.zeros([size // CELL_MM for size in contents.shape], np.int16)
-    in_threads(_solid_cells, len(solid), contents, solid)
-    squared = solid.ravel() * np.int16(_MAX_RADIUS_CELLS**2)
-    for step in _steps(solid):
-        squared = _spread_squared(squared, step)
-    squared = squared.reshape(solid.shape)
+    squared = squared_depth(solid_cells(contents), _MAX_RADIUS_CELLS)
     labels, _ = ndimage.label(squared > 1)
 
     places = np.flatnonzero(labels)

@@ -8,27 +8,20 @@ from typing import Any, TypeVar
 import numpy as np
 
 from napari_polypcad.ct.bumps import Bumps, find_bumps
+from napari_polypcad.ct.colon.centreline import Centreline, find_centreline
+from napari_polypcad.ct.colon.quality import hidden_stretches
 from napari_polypcad.ct.lumen import Lumen, segment
 from napari_polypcad.ct.model import Model, load_model
 from napari_polypcad.ct.ranking import Candidate, rank
-from napari_polypcad.ct.scan import Grid, Scan
+from napari_polypcad.ct.scan import Scan
 from napari_polypcad.ct.settings import DEFAULTS, Settings
 from napari_polypcad.ct.smoothing import smooth
 from napari_polypcad.ct.surface import Surface, extract_surface
 from napari_polypcad.ct.volume import working_volume
+from napari_polypcad.ct.wall import Wall
 from napari_polypcad.progress import Progress, silent
 
 Result = TypeVar("Result")
-
-
-@dataclass(frozen=True, eq=False)
-class Wall:
-    """The smoothed lumen field on a 1 mm grid; the wall is its `iso_level`, wherever `seen`."""
-
-    field: np.ndarray
-    seen: np.ndarray
-    grid: Grid
-    iso_level: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +29,7 @@ class Detection:
     candidates: list[Candidate]
     """Best first, flagged or not."""
     wall: Wall
+    centreline: Centreline
     lumen_ml: float
     notes: tuple[str, ...]
     settings: Settings
@@ -88,10 +82,19 @@ class Pipeline:
         self._seconds = {}
         lumen, field, surface, bumps = self.bumps(settings, progress)
         candidates = self._stage("rank", (bumps, scorer.fingerprint), lambda: rank(bumps, surface, lumen.grid, scorer))
-        wall = Wall(field, lumen.seen, lumen.grid, surface.iso_level)
-        notes = self.scan.notes + lumen.notes
+        centreline = self._stage("centreline", settings.lumen, lambda: find_centreline(lumen, progress))
+        wall = self._stage("wall", surface, lambda: Wall(field, lumen.seen, lumen.grid, surface.iso_level))
+        notes = self.scan.notes + lumen.notes + hidden_stretches(centreline) + centreline.doubts
         return Detection(
-            candidates, wall, lumen.volume_ml, notes, settings, scorer.name, scorer.fingerprint, self._seconds
+            candidates,
+            wall,
+            centreline,
+            lumen.volume_ml,
+            notes,
+            settings,
+            scorer.name,
+            scorer.fingerprint,
+            self._seconds,
         )
 
 

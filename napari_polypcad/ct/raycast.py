@@ -1,47 +1,15 @@
-"""Pictures from inside the lumen, lit by a headlight. No OpenGL is needed, so reports and galleries can use them."""
-
-from dataclasses import dataclass
+"""Rays from inside the lumen to its wall."""
 
 import numpy as np
 
 from napari_polypcad.compiled import in_threads, kernel
 from napari_polypcad.ct.sampling import sample
 
-MUCOSA_RGB = (236, 158, 134)
 _FAR_MM = 250.0
 
 
 def unit(vector: np.ndarray) -> np.ndarray:
     return vector / max(float(np.linalg.norm(vector)), 1e-12)
-
-
-@dataclass(frozen=True, eq=False)
-class Camera:
-    """In array indices of the field that is drawn."""
-
-    eye: np.ndarray
-    forward: np.ndarray
-    up: np.ndarray
-    view_angle_deg: float = 80.0
-
-    @classmethod
-    def facing(cls, eye: np.ndarray, target: np.ndarray, view_angle_deg: float = 80.0) -> "Camera":
-        forward = unit(target - eye)
-        up = np.array([1.0, 0, 0] if abs(forward[0]) < 0.9 else [0, -1.0, 0])
-        return cls(eye, forward, unit(up - forward * (up @ forward)), view_angle_deg)
-
-    @property
-    def right(self) -> np.ndarray:
-        # (z, y, x) is a left-handed order, so this is forward × up in the patient: the picture is no mirror image.
-        return np.cross(self.up, self.forward)
-
-    def rays(self, size: int) -> np.ndarray:
-        """(size, size, 3) unit directions."""
-        across = ((np.arange(size) + 0.5) / size * 2 - 1) * np.tan(np.radians(self.view_angle_deg) / 2)
-        rays = (self.forward - across[:, None, None] * self.up).astype(np.float32) + (
-            across[:, None] * self.right
-        ).astype(np.float32)
-        return rays / np.sqrt(1 + across[:, None] ** 2 + across**2, dtype=np.float32)[..., None]
 
 
 @kernel
@@ -110,12 +78,3 @@ def cast(field: np.ndarray, level: float, eyes: np.ndarray, rays: np.ndarray) ->
     depth, normals = np.empty(len(flat), np.float32), np.zeros_like(flat)
     in_threads(_cast, len(flat), field, level, np.ascontiguousarray(eyes, float).reshape(-1, 3), flat, depth, normals)
     return depth.reshape(rays.shape[:-1]), normals.reshape(rays.shape)
-
-
-def headlight(rays: np.ndarray, depth: np.ndarray, normals: np.ndarray, colour: np.ndarray) -> np.ndarray:
-    """Shade a wall of RGB `colour` (one, or one a ray) to uint8."""
-    facing = np.abs(np.einsum("...i,...i", rays, normals))
-    fade = 1 / (1 + (depth / 110) ** 2)
-    return np.minimum(
-        ((0.22 + 0.78 * facing) * fade)[..., None] * colour + (45 * facing**24 * fade)[..., None], 255
-    ).astype(np.uint8)

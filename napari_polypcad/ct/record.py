@@ -2,16 +2,20 @@
 
 from typing import Any
 
+from napari_polypcad.ct.colon.segments import segment_at
 from napari_polypcad.ct.pipeline import Detection
 from napari_polypcad.ct.reading import ScanSource
 
 
 def detection_record(source: ScanSource, detection: Detection, read_seconds: float) -> dict[str, Any]:
+    centreline = detection.centreline
+    distances = [centreline.distance_of_lesion(c.centre_lps_mm, c.axis_lps, c.size_mm) for c in detection.candidates]
     return {
         "scan": str(source.path),
         **({"series": source.description} if source.series else {}),
         "notes": list(detection.notes),
         "lumen_ml": round(detection.lumen_ml, 1),
+        "centreline_mm": centreline.length_mm,
         "model": detection.model_name,
         "seconds": {stage: round(value, 2) for stage, value in {"read": read_seconds, **detection.seconds}.items()},
         "candidates": [
@@ -21,7 +25,9 @@ def detection_record(source: ScanSource, detection: Detection, read_seconds: flo
                 "size_mm": round(candidate.size_mm, 1),
                 "score": round(candidate.score, 4),
                 "flagged": detection.is_flagged(candidate),
+                "segment": segment_at(centreline.borders_mm, distance_mm),
+                "distance_mm": distance_mm,
             }
-            for rank, candidate in enumerate(detection.candidates, 1)
+            for rank, (candidate, distance_mm) in enumerate(zip(detection.candidates, distances, strict=True), 1)
         ],
     }

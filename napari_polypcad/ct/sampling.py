@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_polypcad.compiled import in_threads, kernel
-from napari_polypcad.ct.scan import UNSEEN
+from napari_polypcad.ct.scan import UNSEEN, Scan
 
 
 @kernel
@@ -131,3 +131,12 @@ def blur(volume: np.ndarray, sigma: float, *, step: int = 1) -> np.ndarray:
     out = np.empty([-(-size // step) for size in volume.shape], np.float32)
     in_threads(_blur, len(out), np.ascontiguousarray(volume), (taps / taps.sum()).astype(np.float32), step, out)
     return out
+
+
+def attenuation_hu(scan: Scan, centre_lps_mm: np.ndarray, size_mm: float) -> tuple[float, float]:
+    """The median HU in a lesion's core, and in the tissue around it."""
+    offsets = (np.argwhere(np.ones((17, 17, 17))) - 8) * size_mm / 8
+    radii = np.linalg.norm(offsets, axis=1) / size_mm
+    values = sample_points(scan.hu, scan.grid.to_index(centre_lps_mm + offsets))
+    around = values[(radii > 0.65) & (radii <= 1) & (np.abs(values) < 200)]
+    return float(np.median(values[radii < 0.22])), float(np.median(around)) if len(around) else np.nan

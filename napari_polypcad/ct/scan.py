@@ -4,7 +4,10 @@ Arrays are (z, y, x), with z towards the head, y towards the back and x towards 
 in `_lps_mm` is a DICOM patient coordinate, ordered (x, y, z). Every other triple is ordered like the array.
 """
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,6 +65,25 @@ class Scan:
     """Down, according to the file's patient position. Fluid levels overrule it."""
     patient_key: str = ""
     """A one-way hash that is equal for scans of one patient; empty if the file does not say who that is."""
+    headers: tuple[Any, ...] = field(default=(), repr=False)
+    """The DICOM datasets without their pixels. They hold patient details and serve the report alone."""
+    slice_numbers: tuple[tuple[float, int], ...] = field(default=(), repr=False)
+    """Each axial DICOM slice's z in mm, and the number that other viewers show for it."""
+
+    @cached_property
+    def key(self) -> str:
+        """The scan's identity, from its values and geometry: UIDs may be empty or reused, and paths change."""
+        geometry = np.round([*self.hu.shape, *self.grid.spacing_mm, *self.grid.origin_lps_mm], 3) + 0.0
+        digest = hashlib.sha256(geometry.astype("<f8").tobytes())
+        digest.update(np.ascontiguousarray(self.hu, "<i2").data)
+        return digest.hexdigest()[:32]
+
+    def slice_number(self, lps_mm: ArrayLike) -> int:
+        """The DICOM instance number, or else the axial slice counted from the feet, starting at 1."""
+        if self.slice_numbers:
+            z = np.asarray(lps_mm)[2]
+            return min(self.slice_numbers, key=lambda pair: abs(pair[0] - z))[1]
+        return int(np.clip(round(self.grid.to_index(lps_mm)[0]), 0, len(self.hu) - 1)) + 1
 
 
 def box_around(centre: ArrayLike, reach: ArrayLike, shape: tuple[int, ...]) -> tuple[slice, ...]:

@@ -1,5 +1,5 @@
 """Commands for CT colonography."""
 
-from napari_polypcad.cli.ct import detect, train
+from napari_polypcad.cli.ct import detect, report, train
 
-__all__ = ["detect", "train"]
+__all__ = ["detect", "report", "train"]

@@ -1,16 +1,16 @@
 """Cases: scans with known polyps, reduced to what training and scoring need."""
 
-import hashlib
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from napari_polypcad.ct.lesion_features import Columns
 from napari_polypcad.ct.pipeline import Pipeline
 from napari_polypcad.ct.reading import ScanSource
+from napari_polypcad.ct.reading.sources import patient_of
 from napari_polypcad.ct.reading.volumes import read_volume
 from napari_polypcad.ct.scan import Scan
 from napari_polypcad.ct.settings import DEFAULTS, Settings
@@ -23,13 +23,13 @@ from napari_polypcad.ct.simulation.conditions import (
     rescanned,
     retagged,
 )
-from napari_polypcad.ct.simulation.planting import SHAM, Polyp, plant_polyps
+from napari_polypcad.ct.simulation.planting import DECOYS, Polyp, plant_polyps
 
 HIT_MARGIN_MM = 3.0
 """A mark hits a polyp within its radius plus this of its centre."""
 POLYP, OTHER, UNCLEAR = 1, 0, -1
 _WHOLE_COLON_VERTICES = 200_000
-_POLYPS_A_CASE, _SHAMS_A_CASE = 60, 5
+_POLYPS_A_CASE, _DECOYS_A_CASE = 80, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Case:
     patient: str
     condition: str
     polyps: list[Polyp]
-    shams: list[Polyp]
+    decoys: list[Polyp]
     simulated: bool
     """Whether the polyps were planted. If so, the scan may hold real ones that nobody marked."""
     scan_share: float
@@ -65,12 +65,6 @@ def distances_to(polyps: Sequence[Polyp], points_lps_mm: np.ndarray) -> tuple[np
     return np.linalg.norm(points_lps_mm[:, None] - centres, axis=2), np.array([polyp.size_mm for polyp in polyps])
 
 
-def patient_of(source: ScanSource, scan: Scan) -> str:
-    """From the DICOM header, or else the path without the word for the position: `a_supine` and `a_prone` are one."""
-    path = re.sub(r"supine|prone|decubitus|\.nii(\.gz)?$|\.\w+$", "", str(source.path.resolve()), flags=re.IGNORECASE)
-    return scan.patient_key or hashlib.sha256(path.encode()).hexdigest()[:16]
-
-
 def describe_case(
     scan: Scan,
     known: list[Polyp],
@@ -84,9 +78,9 @@ def describe_case(
 ) -> Case:
     lumen, _, surface, bumps = Pipeline(scan).bumps(settings)
     share = 0.0 if rendered else min(len(surface.mesh.vertices) / _WHOLE_COLON_VERTICES, 1.0)
-    polyps, shams = [p for p in known if p.kind != SHAM], [p for p in known if p.kind == SHAM]
+    polyps, decoys = [p for p in known if p.kind not in DECOYS], [p for p in known if p.kind in DECOYS]
     centres = lumen.grid.to_lps(bumps.centres)
-    return Case(name, patient, condition, polyps, shams, simulated, share, centres, bumps.sizes_mm, bumps.features)
+    return Case(name, patient, condition, polyps, decoys, simulated, share, centres, bumps.sizes_mm, bumps.features)
 
 
 def _scan_or_rendered_mask(source: ScanSource, rng: np.random.Generator) -> tuple[Scan, bool]:
@@ -95,7 +89,7 @@ def _scan_or_rendered_mask(source: ScanSource, rng: np.random.Generator) -> tupl
     return dithered(source.read(), rng), False
 
 
-def planted_cases(source: ScanSource, rounds: int, seed: int, settings: Settings = DEFAULTS) -> Iterator[Case]:
+def planted_scans(source: ScanSource, rounds: int, seed: int) -> Iterator[tuple[Scan, list[Polyp], dict[str, Any]]]:
     """`rounds` copies of a scan or lumen mask with planted polyps: each of CONDITIONS, then random mixtures."""
     rng = np.random.default_rng([seed, *source.path.name.encode()])
     original, rendered = _scan_or_rendered_mask(source, rng)
@@ -105,15 +99,11 @@ def planted_cases(source: ScanSource, rounds: int, seed: int, settings: Settings
         label, condition = named[n] if n < len(named) else ("mixed", random_condition(rng))
         scan = rescaled(retagged(original, original_lumen, condition.tagging), condition.scale)
         lumen = original_lumen if condition.tagging == condition.scale == 1 else Pipeline(scan).lumen()
-        scan, planted = plant_polyps(scan, lumen, _POLYPS_A_CASE, rng, shams=_SHAMS_A_CASE)
-        scan = rescanned(scan, condition, rng)
-        yield describe_case(
-            scan,
-            planted,
-            settings,
-            name=source.path.name,
-            patient=patient,
-            condition=label,
-            simulated=True,
-            rendered=rendered,
-        )
+        scan, planted = plant_polyps(scan, lumen, _POLYPS_A_CASE, rng, decoys=_DECOYS_A_CASE)
+        about = {"name": source.path.name, "patient": patient, "condition": label, "rendered": rendered}
+        yield rescanned(scan, condition, rng), planted, about
+
+
+def planted_cases(source: ScanSource, rounds: int, seed: int, settings: Settings = DEFAULTS) -> Iterator[Case]:
+    for scan, planted, about in planted_scans(source, rounds, seed):
+        yield describe_case(scan, planted, settings, simulated=True, **about)

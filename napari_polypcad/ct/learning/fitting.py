@@ -10,6 +10,7 @@ from sklearn.svm import SVC
 
 from napari_polypcad.ct.bumps import PAPER_FEATURES
 from napari_polypcad.ct.learning.cases import OTHER, POLYP, UNCLEAR, Case
+from napari_polypcad.ct.learning.folds import patient_folds
 from napari_polypcad.ct.learning.marks import Marks, logit_at, match_marks, other_marks_a_scan, sensitivity
 from napari_polypcad.ct.lesion_features import Columns
 from napari_polypcad.ct.model import Kernels, Model, Trees
@@ -19,7 +20,6 @@ from napari_polypcad.progress import Progress, silent
 
 MARKS_A_SCAN = 3.0
 """The default operating point."""
-MAX_FOLDS = 5
 _MIN_POLYPS = 5
 _MAX_SVM_ROWS = 16_000
 _FAT_CORE = -0.1  # of the feature core_hu
@@ -54,7 +54,7 @@ def examples_of(cases: Sequence[Case], seed: int) -> Examples:
     unmarked = np.concatenate([[case.simulated] * len(case.sizes_mm) for case in cases]).astype(bool) & (
         labels == OTHER
     )
-    for group in _folds(cases):
+    for group in patient_folds(case.patient for case in cases):
         own = np.isin(patients, group)
         others = ~own & (labels != UNCLEAR)
         if (own & unmarked).any() and len(set(labels[others])) == 2:
@@ -142,16 +142,11 @@ def fit_paper(examples: Examples, seed: int, features: Sequence[str] = PAPER_FEA
 METHODS: dict[str, Callable[[Examples, int], Model]] = {"default": fit_default, "paper": fit_paper}
 
 
-def _folds(cases: Sequence[Case]) -> list[list[str]]:
-    patients = list(dict.fromkeys(case.patient for case in cases))
-    return [patients[first::MAX_FOLDS] for first in range(min(MAX_FOLDS, len(patients)))]
-
-
 def split_by_patient(
     cases: Sequence[Case], seed: int, progress: Progress = silent
 ) -> list[tuple[Examples, list[Case]]]:
     """For each fold, the examples to train on and the cases that were left out."""
-    folds = _folds(cases)
+    folds = patient_folds(case.patient for case in cases)
     if len(folds) < 2:
         raise InputError("Scans of at least two patients are needed, so that one can be left out.")
     splits = []

@@ -169,6 +169,8 @@ def _frames(header: pydicom.Dataset) -> list[tuple[np.ndarray, np.ndarray]]:
 def read_series(container: Path, series: Series, progress: Progress) -> Scan:
     """Read one series. A slice that cannot be decoded becomes a gap, and is reported."""
     frames: list[tuple[np.ndarray, np.ndarray]] = []
+    headers: list[pydicom.Dataset] = []
+    numbers: list[Any] = []
     unreadable = series.unreadable
     with _opened(container) as root:
         for done, name in enumerate(series.files):
@@ -177,14 +179,18 @@ def read_series(container: Path, series: Series, progress: Progress) -> Scan:
                 with (root / name).open("rb") as stream:
                     dataset = pydicom.dcmread(stream, force=True)
                 check_size((series.frames, dataset.Rows, dataset.Columns))
-                frames += _frames(dataset)
-                header = dataset
+                own = _frames(dataset)
+                numbers += range(1, len(own) + 1) if len(own) > 1 else [dataset.get("InstanceNumber")]
+                frames += own
+                del dataset.PixelData
+                headers.append(dataset)
             except InputError:
                 raise
             except Exception:  # as in find_series
                 unreadable += 1
         if not frames:
             raise InputError("No slice of the series could be decoded and placed: the files are damaged or incomplete.")
+        header = headers[0]
         directions, spacing = _plane(header)
         thickness = float(_of_frame(header, 0, "PixelMeasuresSequence", "SliceThickness", 0))
         gravity = _GRAVITY_BY_POSITION.get(str(header.get("PatientPosition", ""))[2:])
@@ -198,4 +204,6 @@ def read_series(container: Path, series: Series, progress: Progress) -> Scan:
         notes.append(f"{unreadable} DICOM file(s) could not be read; any slices in them are missing.")
     if thickness > THICK_SLICE_MM >= max(scan.grid.spacing_mm):
         notes.append(f"Slices are {thickness:.1f} mm thick: polyps under {3 * thickness:.0f} mm may be missed.")
-    return replace(scan, notes=(*notes, *scan.notes), tagged_gravity=gravity, patient_key=patient_key)
+    is_numbered = None not in numbers and len(set(numbers)) > len(numbers) / 2 and abs(directions[:, 2]).max() < 1e-3
+    slice_numbers = tuple(zip(positions[:, 2].tolist(), map(int, numbers), strict=True)) if is_numbered else ()
+    return Scan(scan.hu, scan.grid, (*notes, *scan.notes), gravity, patient_key, tuple(headers), slice_numbers)

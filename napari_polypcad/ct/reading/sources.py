@@ -1,6 +1,10 @@
 """Which scans a path holds, whatever their format."""
 
+import hashlib
 import itertools
+import os
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,9 +76,26 @@ def find_scans(path: str | Path, progress: Progress = silent) -> list[ScanSource
     raise InputError("This DICOM file is no slice of a CT volume.")
 
 
+def find_all_scans(paths: Iterable[Path], progress: Progress = silent) -> list[ScanSource]:
+    """Each scan once, though many of its slices be named."""
+    sources: list[ScanSource] = []
+    for path in paths:
+        if not any(s.series and s.path == path.parent and path.name in s.series.files for s in sources):
+            sources += [source for source in find_scans(path, progress) if source not in sources]
+    return sources
+
+
 def read_scan(path: str | Path, progress: Progress = silent) -> Scan:
     """Read the one scan at `path`. Use `find_scans` where there may be several."""
     sources = find_scans(path, progress)
     if len(sources) > 1:
         raise InputError(f"There are {len(sources)} CT series here; choose one by naming one of its files.")
     return sources[0].read(progress)
+
+
+def patient_of(source: ScanSource, scan: Scan) -> str:
+    """From the DICOM header, or else the path without the word for the position: `a_supine` and `a_prone` are one."""
+    path = re.sub(
+        r"supine|prone|decubitus|\.nii(\.gz)?$|\.[a-z]+$", "", str(source.path.resolve()), flags=re.IGNORECASE
+    )
+    return scan.patient_key or hashlib.sha256(os.fsencode(path)).hexdigest()[:16]

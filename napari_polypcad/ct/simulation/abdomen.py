@@ -10,6 +10,7 @@ from napari_polypcad.ct.sampling import blur, regrid
 from napari_polypcad.ct.scan import Grid, Scan, box_around, box_of, corner_of, triple
 from napari_polypcad.ct.simulation.planting import Polyp, correlated_noise, plant_polyps
 from napari_polypcad.ct.volume import working_volume
+from napari_polypcad.progress import Progress, silent
 
 # From rectum to cecum: z, y, x and radius, in mm.
 COLON_PATH = np.array([
@@ -141,8 +142,13 @@ def scan_from_mask(mask: Scan, rng: np.random.Generator) -> Scan:
     return Scan(scan.hu, Grid(scan.grid.spacing_mm, triple(origin)), tagged_gravity=scan.tagged_gravity)
 
 
-def demo_case(seed: int = 1) -> tuple[Scan, list[Polyp]]:
+def demo_case(seed: int = 1, progress: Progress = silent) -> tuple[Scan, list[Polyp]]:
     """A whole generated abdomen with tagged fluid, and the polyps in it."""
     rng = np.random.default_rng(seed)
-    scan = render_abdomen(folded_tube(COLON_PATH, _SHAPE, rng), rng, organs=True)
-    return plant_polyps(scan, segment(working_volume(scan)), len(DEMO_POLYPS), rng, wanted=DEMO_POLYPS)
+    progress("Generating a colon", 0.0)
+    tube = folded_tube(COLON_PATH, _SHAPE, rng)
+    progress("Generating an abdomen", 0.3)
+    scan = render_abdomen(tube, rng, organs=True)
+    lumen = segment(working_volume(scan), progress=progress)
+    progress("Planting polyps", 0.9)
+    return plant_polyps(scan, lumen, len(DEMO_POLYPS), rng, wanted=DEMO_POLYPS)

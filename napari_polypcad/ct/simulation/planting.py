@@ -12,10 +12,12 @@ from napari_polypcad.ct.mesh import extract_mesh
 from napari_polypcad.ct.raycast import normal_at, unit
 from napari_polypcad.ct.sampling import sample_points
 from napari_polypcad.ct.scan import UNSEEN, Scan, Triple, box_around, corner_of, triple
-from napari_polypcad.ct.simulation.shapes import Shape, random_kind_and_size, random_shape
+from napari_polypcad.ct.simulation.shapes import random_kind_and_size, random_shape
 
-SHAM = "sham"
-"""The kind of a patch of wall that was given a polyp's invented texture and no shape. It must not be found."""
+DECOYS = ("sham", "stool", "fat")
+"""What must not be found: wall with a polyp's invented texture and no shape, tagged stool, and a fatty lump."""
+_DECOY_MM = {"sham": (6, 15), "stool": (5, 14), "fat": (14, 30)}
+_BODY_HU = {"stool": (260, 600), "fat": (-115, -45)}
 _SPACE_BETWEEN_MM = 8.0
 _MAX_OUTLINE_POINTS = 400
 
@@ -63,8 +65,11 @@ def _draped(local: np.ndarray, openness: np.ndarray, spacing: np.ndarray) -> np.
     return np.concatenate([across, height[..., None]], axis=-1).astype(np.float32)
 
 
-def _plant(scan: Scan, lumen: Lumen, site: np.ndarray, shape: Shape, rng: np.random.Generator) -> Polyp | None:
+def _plant(
+    scan: Scan, lumen: Lumen, site: np.ndarray, kind: str, size_mm: float, rng: np.random.Generator
+) -> Polyp | None:
     """Blend one shape into `scan.hu`, unless it would be buried in the wall or block the lumen."""
+    shape = random_shape({"stool": "sessile", "fat": "mass"}.get(kind, kind), size_mm, rng)
     spacing = np.array(scan.grid.spacing_mm)
     frame = _wall_frame(lumen, site, shape.semi_axes_mm[0], rng)
     centre = scan.grid.to_index(lumen.grid.to_lps(site))
@@ -101,8 +106,12 @@ def _plant(scan: Scan, lumen: Lumen, site: np.ndarray, shape: Shape, rng: np.ran
     share = ndimage.gaussian_filter(occupied, blur_voxels)
     fluid = float(np.mean(hu[visible] > -300))
     fluid_hu = lumen.materials.fluid_hu or 0.0
+    if kind in DECOYS and fluid > 0.1:
+        return None
     # Bright fluid spills into whatever it surrounds.
-    tissue_hu = rng.uniform(15, 85) + fluid * fluid_hu * rng.uniform(0, 0.22) * min(1, 8 / shape.semi_axes_mm[0] / 2)
+    tissue_hu = rng.uniform(*_BODY_HU.get(kind, (15, 85))) + fluid * fluid_hu * rng.uniform(0, 0.22) * min(
+        1, 8 / shape.semi_axes_mm[0] / 2
+    )
     soft = (np.abs(hu) < 160) & (openness < 0.1)
     noise = correlated_noise(hu.shape, rng) * _tissue_noise_hu(hu, soft) * rng.uniform(0.6, 1.2)
     if fluid_hu and rng.random() < (0.5 if shape.kind == "flat" else 0.15):
@@ -121,7 +130,7 @@ def _plant(scan: Scan, lumen: Lumen, site: np.ndarray, shape: Shape, rng: np.ran
         np.linalg.norm(outward, axis=1, keepdims=True) + 1e-6
     )
     medium = "air" if fluid < 0.1 else "fluid" if fluid > 0.9 else "level"
-    return Polyp(triple(lumen.grid.to_lps(site + middle)), float(pdist(outward).max()), shape.kind, medium)
+    return Polyp(triple(lumen.grid.to_lps(site + middle)), float(pdist(outward).max()), kind, medium)
 
 
 def _plant_sham(scan: Scan, lumen: Lumen, site: np.ndarray, size_mm: float, rng: np.random.Generator) -> Polyp:
@@ -132,7 +141,7 @@ def _plant_sham(scan: Scan, lumen: Lumen, site: np.ndarray, size_mm: float, rng:
     soft = (np.abs(hu) < 160) & (sample_points(lumen.field, site + offsets_mm) < 0.2)
     texture = rng.uniform(15, 85) + correlated_noise(hu.shape, rng) * _tissue_noise_hu(hu, soft)
     scan.hu[box] = np.where(soft & (np.linalg.norm(offsets_mm, axis=-1) < size_mm / 2), texture, hu)
-    return Polyp(triple(lumen.grid.to_lps(site)), size_mm, SHAM)
+    return Polyp(triple(lumen.grid.to_lps(site)), size_mm, "sham")
 
 
 def plant_polyps(
@@ -141,10 +150,10 @@ def plant_polyps(
     count: int,
     rng: np.random.Generator,
     *,
-    shams: int = 0,
+    decoys: int = 0,
     wanted: list[tuple[str, float]] | None = None,
 ) -> tuple[Scan, list[Polyp]]:
-    """A copy of `scan` with up to `count` polyps and `shams` shams at random places on the wall of its `lumen`.
+    """A copy of `scan` with up to `count` polyps and `decoys` of each of DECOYS at random places on the wall of its `lumen`.
 
     Kinds and sizes are random, unless `wanted` lists them. Sizes are measured on what stands in the lumen.
     """
@@ -152,15 +161,15 @@ def plant_polyps(
     sites = extract_mesh(lumen.field, lumen.seen, HALF_HEIGHT).vertices.astype(float)
     wanted = wanted or [random_kind_and_size(rng) for _ in range(count)]
     planted: list[Polyp] = []
-    for kind, size_mm in [*wanted[:count], *[(SHAM, rng.uniform(6, 15)) for _ in range(shams)]]:
+    for kind, size_mm in [*wanted[:count], *[(kind, rng.uniform(*_DECOY_MM[kind])) for kind in DECOYS * decoys]]:
         for site in sites[rng.integers(len(sites), size=12)]:
             here = lumen.grid.to_lps(site)
             if any(np.linalg.norm(here - p.centre_lps_mm) < p.size_mm + size_mm + _SPACE_BETWEEN_MM for p in planted):
                 continue
-            if kind == SHAM:
+            if kind == "sham":
                 polyp: Polyp | None = _plant_sham(scan, lumen, site, size_mm, rng)
             else:
-                polyp = _plant(scan, lumen, site, random_shape(kind, size_mm, rng), rng)
+                polyp = _plant(scan, lumen, site, kind, size_mm, rng)
             if polyp:
                 planted.append(polyp)
                 break

@@ -84,5 +84,5 @@ def random_shape(kind: str, size_mm: float, rng: np.random.Generator) -> Shape:
 
 def random_kind_and_size(rng: np.random.Generator) -> tuple[str, float]:
     kind = str(rng.choice(SHAPES, p=[0.54, 0.2, 0.2, 0.06]))
-    low, high = {"sessile": (3, 20), "stalked": (5, 24), "flat": (5, 24), "mass": (20, 40)}[kind]
+    low, high = {"sessile": (3, 20), "stalked": (5, 24), "flat": (5, 24), "mass": (20, 46)}[kind]
     return kind, float(np.exp(rng.uniform(np.log(low), np.log(high))))

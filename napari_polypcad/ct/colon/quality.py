@@ -1,0 +1,76 @@
+"""How well each segment can be read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_polypcad.ct.colon.centreline import Centreline
+from napari_polypcad.ct.colon.segments import SEGMENTS
+
+COLLAPSED_BELOW_MM = 3.0
+"""A radius. Such a lumen cannot show a polyp."""
+_COLLAPSED_STRETCH_MM = 20
+_TAPER_MM = 10
+
+
+@dataclass(frozen=True)
+class SegmentQuality:
+    segment: str
+    length_mm: int
+    width_mm: float
+    """The median diameter of the largest ball that fits."""
+    fluid_share: float
+    collapsed_mm: int
+    unimaged_mm: int
+
+    @property
+    def is_readable(self) -> bool:
+        return self.length_mm > 0 and self.collapsed_mm + self.unimaged_mm < _COLLAPSED_STRETCH_MM
+
+    def cells(self) -> list[str]:
+        """A row under HEADER."""
+        if not self.length_mm:
+            return [self.segment, "not found", "", "", ""]
+        lost = [
+            f"{mm} mm {why}" for mm, why in ((self.collapsed_mm, "collapsed"), (self.unimaged_mm, "not imaged")) if mm
+        ]
+        return [
+            self.segment,
+            f"{self.length_mm} mm",
+            f"{self.width_mm:.0f} mm",
+            f"{self.fluid_share:.0%}",
+            ", ".join(lost),
+        ]
+
+
+HEADER = ("Segment", "Length", "Width", "Fluid", "Hidden")
+
+
+def is_collapsed(centreline: Centreline) -> np.ndarray:
+    narrow = (centreline.radius_mm < COLLAPSED_BELOW_MM) & centreline.imaged
+    narrow[:_TAPER_MM] = narrow[-_TAPER_MM:] = False
+    return narrow
+
+
+def segment_quality(centreline: Centreline, borders_mm: Sequence[float]) -> list[SegmentQuality]:
+    edges = [0, *(round(border) for border in borders_mm), len(centreline.radius_mm)]
+    collapsed = is_collapsed(centreline)
+    return [
+        SegmentQuality(
+            segment=name,
+            length_mm=len(radii := centreline.radius_mm[part]),
+            width_mm=2 * float(np.median(radii)) if len(radii) else 0.0,
+            fluid_share=float(centreline.fluid_ml[part].sum() / max(centreline.lumen_ml[part].sum(), 1e-9)),
+            collapsed_mm=int(collapsed[part].sum()),
+            unimaged_mm=int(np.sum(~centreline.imaged[part])),
+        )
+        for name, part in zip(SEGMENTS, map(slice, edges[:-1], edges[1:]), strict=True)
+    ]
+
+
+def hidden_stretches(centreline: Centreline) -> tuple[str, ...]:
+    """A note for the reader if part of the colon is collapsed."""
+    rows = segment_quality(centreline, centreline.borders_mm)
+    where = [f"{row.collapsed_mm} mm of the {row.segment}" for row in rows if row.collapsed_mm >= _COLLAPSED_STRETCH_MM]
+    return (f"Collapsed or filled, so not searched: about {', '.join(where)}.",) if where else ()

@@ -1,0 +1,1 @@
+"""Pictures as RGB arrays, drawn without OpenGL, for the widget and the reports alike."""

@@ -1,0 +1,82 @@
+"""Cameras inside the lumen, in patient coordinates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from napari_polypcad.ct.lesion_features import sphere_directions
+from napari_polypcad.ct.raycast import cast, unit
+from napari_polypcad.ct.sampling import sample_points
+from napari_polypcad.ct.wall import Wall
+
+
+def _upright(forward: np.ndarray, up: np.ndarray | None = None) -> np.ndarray:
+    if up is None or abs(up @ forward) > 0.99:
+        up = np.array([0, 0, 1.0] if abs(forward[2]) < 0.9 else [0, -1.0, 0])
+    return unit(up - forward * (up @ forward))
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    eye: np.ndarray
+    forward: np.ndarray
+    up: np.ndarray
+    view_angle_deg: float = 80.0
+    """Across the picture's shorter side."""
+
+    @classmethod
+    def facing(
+        cls, eye: np.ndarray, target: np.ndarray, view_angle_deg: float, up: np.ndarray | None = None
+    ) -> "Camera":
+        forward = unit(target - eye)
+        return cls(eye, forward, _upright(forward, up), view_angle_deg)
+
+    def steps(self, width: int, height: int) -> np.ndarray:
+        """Rows: the ray through the first pixel, and its change a pixel rightwards and a pixel downwards."""
+        pitch = 2 * np.tan(np.radians(self.view_angle_deg) / 2) / min(width, height)
+        right, down = pitch * np.cross(self.forward, self.up), -pitch * self.up
+        return np.array([self.forward - right * (width - 1) / 2 - down * (height - 1) / 2, right, down])
+
+    def project(self, lps_mm: np.ndarray, width: int, height: int) -> np.ndarray:
+        """The (x, y) pixel of each of (n, 3) points; NaN behind the eye."""
+        along = (lps_mm - self.eye) @ np.linalg.inv(self.steps(width, height))
+        return along[:, 1:] / np.where(along[:, :1] > 1e-6, along[:, :1], np.nan)
+
+    def turned(self, right_deg: float, down_deg: float) -> "Camera":
+        turn = Rotation.from_rotvec(-right_deg * self.up - down_deg * np.cross(self.forward, self.up), degrees=True)
+        return Camera(self.eye, turn.apply(self.forward), turn.apply(self.up), self.view_angle_deg)
+
+
+def _room(wall: Wall, centre: np.ndarray, size_mm: float, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far along each direction the lumen begins (inf if not at the lesion), and how far it then goes on."""
+    steps = np.arange(0, size_mm + 6, 0.5)
+    start, rays = wall.grid.to_index(centre), directions[:, ::-1]
+    is_open = sample_points(wall.field, start + rays[:, None] * steps[:, None]) > wall.iso_level + 0.05
+    begins = steps[is_open.argmax(axis=1)]
+    depth, _ = cast(wall.field, wall.iso_level, start + rays * begins[:, None], rays)
+    return np.where(is_open.any(axis=1), begins, np.inf), np.minimum(depth, 100)
+
+
+def _wanted_mm(size_mm: float) -> float:
+    return 12 + 1.4 * size_mm
+
+
+def camera_from(
+    wall: Wall, centre: np.ndarray, size_mm: float, direction: np.ndarray, up: np.ndarray | None = None
+) -> Camera | None:
+    """Looking at a lesion from `direction`, as far off as the lumen allows; None if there is no lumen that way."""
+    (begins,), (depth,) = _room(wall, centre, size_mm, direction[None])
+    if begins == np.inf or depth < 1:
+        return None
+    distance = min(_wanted_mm(size_mm), begins + 0.8 * depth)
+    view_angle_deg = float(np.clip(2 * np.degrees(np.arctan((5 + 0.85 * size_mm) / distance)), 50, 120))
+    return Camera.facing(centre + distance * direction, centre, view_angle_deg, up)
+
+
+def camera_on(wall: Wall, centre: np.ndarray, axis: np.ndarray, size_mm: float) -> Camera | None:
+    """A free and slightly oblique view, which shows a lesion's height."""
+    directions = sphere_directions(200)
+    begins, depth = _room(wall, centre, size_mm, directions)
+    merit = np.minimum(depth / _wanted_mm(size_mm), 1) - np.abs(directions @ axis - 0.85) - begins / (2 * size_mm + 8)
+    return camera_from(wall, centre, size_mm, directions[merit.argmax()])

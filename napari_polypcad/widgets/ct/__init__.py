@@ -1,0 +1,1 @@
+"""The CT colonography widget."""
