@@ -12,14 +12,31 @@ contributions:
     - id: napari-polypcad.ct_demo
       title: Generated CT colonography
       python_name: napari_polypcad.widgets.ct.reader:demo_layers
+    - id: napari-polypcad.endoscopy_widget
+      title: Endoscopy
+      python_name: napari_polypcad.widgets.endoscopy.widget:EndoscopyWidget
+    - id: napari-polypcad.read_video
+      title: Open an endoscopy video
+      python_name: napari_polypcad.widgets.endoscopy.reader:get_reader
+    - id: napari-polypcad.endoscopy_demo
+      title: Generated endoscopy frames
+      python_name: napari_polypcad.widgets.endoscopy.reader:demo_layers
   widgets:
     - command: napari-polypcad.ct_widget
       display_name: CT colonography
+    - command: napari-polypcad.endoscopy_widget
+      display_name: Endoscopy
   readers:
     - command: napari-polypcad.read_ct
       filename_patterns: ["*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.dcm", "*.ima", "*.zip", "*DICOMDIR"]
       accepts_directories: true
+    - command: napari-polypcad.read_video
+      filename_patterns: ["*.mp4", "*.m4v", "*.mov", "*.avi", "*.mkv", "*.webm", "*.mpg", "*.mpeg", "*.mts", "*.m2ts", "*.wmv"]
+      accepts_directories: false
   sample_data:
     - command: napari-polypcad.ct_demo
       key: ct
       display_name: Generated CT colonography
+    - command: napari-polypcad.endoscopy_demo
+      key: endoscopy
+      display_name: Generated endoscopy frames

@@ -1,0 +1,1 @@
+"""Polyps in endoscopy frames and video: frame -> field of view -> outline -> features -> class."""

@@ -1,0 +1,34 @@
+"""The frames and clips that a user opened, with their masks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from napari_polypcad.endoscopy.analysis import Analysis, Models, analyse_frame
+from napari_polypcad.endoscopy.masks import match_masks
+from napari_polypcad.endoscopy.sources import Source, Still
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    sources: Sequence[Source] = ()
+    masks: dict[Path, Path] = field(default_factory=dict)
+
+    def with_masks(self, folder: Path) -> "Batch":
+        """Masks that were taken for frames, because their folder lies among them, are dropped."""
+        place = folder.resolve()
+        outside = [source for source in self.sources if not source.path.resolve().is_relative_to(place)]
+        sources = outside or self.sources
+        stills = [source.path for source in sources if isinstance(source, Still) and source.page is None]
+        return Batch(sources, match_masks(stills, folder))
+
+    def analyse(self, source: Source, frame: np.ndarray, models: Models, *, refine: bool = False) -> Analysis:
+        mask, still = self.masks.get(source.path), isinstance(source, Still)
+        analysis = analyse_frame(frame, mask, models=models, refine=refine, thorough=still)
+        if self.masks and still and mask is None:
+            return replace(
+                analysis, notes=("The frame has no mask, so it was searched automatically.", *analysis.notes)
+            )
+        return analysis

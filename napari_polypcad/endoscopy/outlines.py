@@ -1,0 +1,54 @@
+"""Automatic outlines."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from napari_polypcad.endoscopy.field import VIEW_SIDE_PX, View, resize
+from napari_polypcad.endoscopy.networks import Network, shipped_outliner
+
+NETWORK_SIDE_PX = 336
+_STRIDE = 32
+_SMALLEST_PX = 80  # of the view; the smallest polyp in the training frames has 190
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    mask: np.ndarray
+    """Boolean, of the view."""
+    confidence: float
+    """The network's mean output inside the outline, from 0.5 to 1."""
+
+
+def mean_colour(rgb: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    return np.maximum(rgb[::4, ::4][inside[::4, ::4]].mean(axis=0), 8)
+
+
+def balanced(rgb: np.ndarray, colour: np.ndarray) -> np.ndarray:
+    """The network's input: each channel relative to its mean, which cancels exposure and white balance."""
+    return rgb * (2.5 / colour).astype(np.float32) - np.float32(2.5)
+
+
+def polyp_logits(view: View, network: Network, *, thorough: bool) -> np.ndarray:
+    shape = tuple(_STRIDE * round(side * NETWORK_SIDE_PX / VIEW_SIDE_PX / _STRIDE) for side in view.inside.shape)
+    pixels = balanced(resize(view.rgb, shape), mean_colour(view.rgb, view.inside))
+    logits = network(pixels)[0][0]
+    if thorough:
+        logits = (logits + network(pixels[::-1, ::-1])[0][0, ::-1, ::-1]) / 2
+    return resize(logits, view.inside.shape)
+
+
+def find_outlines(view: View, network: Network | None = None, *, thorough: bool = True) -> list[Outline]:
+    """The polyps of a view, the surest first. `thorough` looks again at the view turned round, in twice the time."""
+    logits = polyp_logits(view, network or shipped_outliner(), thorough=thorough)
+    parts, _ = ndimage.label((logits > 0) & view.inside)
+    outlines = []
+    for number, place in enumerate(ndimage.find_objects(parts), 1):
+        own = ndimage.binary_fill_holes(parts[place] == number)
+        if own.sum() >= _SMALLEST_PX:
+            mask = np.zeros(parts.shape, bool)
+            mask[place] = own
+            outlines.append(Outline(mask, float(expit(logits[place][own]).mean())))
+    return sorted(outlines, key=lambda outline: -outline.confidence)

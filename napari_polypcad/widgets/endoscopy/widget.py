@@ -1,0 +1,150 @@
+"""The endoscopy widget: open frames or a clip, and each polyp is outlined and classified."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import napari
+from qtpy.QtCore import QEvent, QSize
+from qtpy.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
+from qtpy.QtWidgets import QShortcut, QSizePolicy, QTabWidget, QVBoxLayout, QWidget  # type: ignore[attr-defined]
+
+from napari_polypcad.endoscopy.model import NEOPLASTIC, NON_NEOPLASTIC
+from napari_polypcad.widgets.controls import button, text_label
+from napari_polypcad.widgets.endoscopy.layers import Layers
+from napari_polypcad.widgets.endoscopy.polyp_panel import PolypPanel
+from napari_polypcad.widgets.endoscopy.reader import SAMPLE
+from napari_polypcad.widgets.endoscopy.results import Results
+from napari_polypcad.widgets.endoscopy.results_panel import ResultsPanel
+from napari_polypcad.widgets.endoscopy.session import Session
+from napari_polypcad.widgets.endoscopy.shape_panel import ShapePanel
+from napari_polypcad.widgets.endoscopy.source_bar import SourceBar
+from napari_polypcad.widgets.endoscopy.subband_panel import SubbandPanel
+from napari_polypcad.widgets.endoscopy.timeline import Timeline
+from napari_polypcad.widgets.jobs import Worker, WorkerBar
+
+_WIDTH = 380
+_WELCOME = "Open frames, a folder or a video, or drop them here."
+
+
+class EndoscopyWidget(QWidget):
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__()
+        # napari's proxy makes a new object of every layer that it hands out, so layers could not be told apart.
+        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.session = session = Session(self)
+        self.layers, self.results = Layers(self.viewer, session), Results(session)
+        self.classify_button = button("Classify all", "Outline and classify every frame and video", self.classify_all)
+        self.sources, self.timeline = SourceBar(self.viewer, self.layers, self.classify_button), Timeline(self.results)
+        self.polyps, self.subbands = PolypPanel(self.layers), SubbandPanel(self.layers)
+        self.table = ResultsPanel(self.results)
+        self.error, self.notes = text_label(), text_label()
+        self.error.setStyleSheet("background: #8c1d18; color: white; padding: 4px; border-radius: 3px;")
+        self.notes.setStyleSheet("background: #f5d77a; color: #201a00; padding: 4px; border-radius: 3px;")
+        self.tabs = QTabWidget()
+        panels = {
+            "Polyps": self.polyps,
+            "Subbands": self.subbands,
+            "Shape": ShapePanel(self.subbands),
+            "All": self.table,
+        }
+        for name, panel in panels.items():
+            self.tabs.addTab(panel, name)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(4, 2, 4, 2)
+        layout.setSpacing(4)
+        # What comes and goes is below the tabs, so that no button moves under the pointer.
+        bars = (WorkerBar(session.opener), WorkerBar(self.results.worker))
+        for part in (self.sources, self.timeline, self.tabs, *bars, self.error, self.notes):
+            layout.addWidget(part, int(part is self.tabs))
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setMinimumWidth(_WIDTH)
+        self.setAcceptDrops(True)
+        self._bind_keys()
+        session.said.connect(self._say)
+        for signal in (session.frame_changed, session.moved, self.results.changed):
+            signal.connect(self._show_notes)
+        self._say("")
+        self._show_notes()
+        self.viewer.layers.events.inserted.connect(self._layer_added)
+        for layer in self.viewer.layers:
+            self._open_if_sample(layer)
+
+    def open_paths(self, paths: list[Path]) -> None:
+        self.sources.open_paths(paths)
+
+    def open_demo(self) -> None:
+        self.sources.open_demo()
+
+    def classify_all(self) -> None:
+        self.results.classify_all()
+        self.tabs.setCurrentWidget(self.table)
+
+    @property
+    def _workers(self) -> tuple[Worker, ...]:
+        session, results = self.session, self.results
+        return (
+            session.opener,
+            session.reader,
+            results.worker,
+            results.renewer,
+            self.layers.refiner,
+            self.subbands.worker,
+        )
+
+    @property
+    def busy(self) -> bool:
+        """Whether anything that the reader asked for is still on its way to the screen."""
+        return any(worker.busy for worker in self._workers) or self.table.refresh.isActive()
+
+    def _bind_keys(self) -> None:
+        actions = {
+            "Alt+Left": partial(self.session.step, -1),
+            "Alt+Right": partial(self.session.step, 1),
+            "Alt+1": partial(self.polyps.toggle, NON_NEOPLASTIC),
+            "Alt+2": partial(self.polyps.toggle, NEOPLASTIC),
+        }
+        for key, action in actions.items():
+            shortcut = QShortcut(QKeySequence(key), self)
+            shortcut.setAutoRepeat(not key[-1].isdigit())
+            shortcut.activated.connect(action)
+
+    def _say(self, sentence: str) -> None:
+        self.error.setText(sentence)
+        self.error.setVisible(bool(sentence))
+
+    def _show_notes(self) -> None:
+        session = self.session
+        clip, is_open = self.results.clips.get(session.position), bool(session.batch.sources)
+        notes = [*(session.frame.analysis.notes if session.frame else ()), *(clip.notes if clip else ())]
+        self.notes.setText(" ".join(dict.fromkeys(notes)) if is_open else _WELCOME)
+        self.notes.setVisible(bool(self.notes.text()))
+        self.classify_button.setEnabled(is_open)
+
+    def _layer_added(self, event: Any) -> None:
+        self._open_if_sample(event.value)
+
+    def _open_if_sample(self, layer: Any) -> None:
+        if layer.metadata.get(SAMPLE):
+            self.sources.open_layer(layer)
+
+    def dragEnterEvent(self, event: QDragEnterEvent | None) -> None:
+        if event and (data := event.mimeData()) and any(url.isLocalFile() for url in data.urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent | None) -> None:
+        if event and (data := event.mimeData()):
+            self.open_paths([Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()])
+
+    def sizeHint(self) -> QSize:
+        return QSize(_WIDTH, 600)
+
+    def event(self, event: QEvent | None) -> bool:
+        # Closing a plugin's dock only takes the widget out of it.
+        if event and event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.viewer.layers.events.inserted.disconnect(self._layer_added)
+            self.layers.release()
+            for worker in self._workers:
+                worker.cancel()
+            self.deleteLater()
+        return super().event(event)
