@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -16,13 +16,18 @@ from napari_polypcad.files import replacing
 SHIPPED_MODELS = Path(__file__).parent / "models"
 
 
-def write_archive(path: Path, kind: str, version: int, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+def pack_archive(stream: IO[bytes], kind: str, version: int, header: dict[str, Any], arrays: dict[str, Any]) -> None:
     text = json.dumps({"format": kind, "version": version, **header})
     # np.savez_compressed has no level, and its own takes several times as long on a colon.
-    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, array in {"header": np.frombuffer(text.encode(), np.uint8), **arrays}.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                np.save(stream, array, allow_pickle=False)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def write_archive(path: Path, kind: str, version: int, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    with replacing(path) as scratch, scratch.open("wb") as stream:
+        pack_archive(stream, kind, version, header, arrays)
 
 
 def check_format(name: str, header: dict[str, Any], kind: str, version: int) -> None:

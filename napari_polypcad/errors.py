@@ -7,3 +7,7 @@ class InputError(Exception):
 
 class Cancelled(Exception):
     """Raised by a progress callback to stop the work that called it."""
+
+
+class NoColonScan(InputError):
+    """Sound input that is something else. Among other scans it is passed over; damage never is."""

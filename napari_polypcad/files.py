@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk leaves the old content in place."""
 
+import itertools
 import os
 import uuid
 from collections.abc import Iterator
@@ -24,3 +25,9 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path.name} could not be written: {error.strerror}.") from error
+
+
+def unused(path: Path) -> Path:
+    """`path`, or else `name-2`, `name-3` and so on: a default name must not overwrite earlier work."""
+    names = itertools.chain([path], (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2)))
+    return next(name for name in names if not name.exists())

@@ -13,7 +13,7 @@ UNUSABLE_INPUT = 2
 
 
 def complain(sentence: str) -> None:
-    typer.echo(sentence, err=True)
+    print(sentence, file=sys.stderr)
 
 
 @contextmanager
@@ -32,7 +32,10 @@ def progress_bar() -> Iterator[Progress]:
     from rich.progress import Progress as Bars
 
     with Bars(
-        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty(), redirect_stdout=False
+        console=Console(stderr=True),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+        redirect_stdout=sys.stdout.isatty(),
     ) as bars:
         task = bars.add_task("Starting", total=1)
         yield lambda stage, fraction: bars.update(task, description=stage, completed=fraction)

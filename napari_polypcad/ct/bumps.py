@@ -8,8 +8,10 @@ from napari_polypcad.compiled import in_threads
 from napari_polypcad.ct.lesion_features import Columns, body_features, outline_features
 from napari_polypcad.ct.lumen import HALF_HEIGHT, Lumen
 from napari_polypcad.ct.mesh import vertex_graph
+from napari_polypcad.ct.model import PROFILES
 from napari_polypcad.ct.outline import CLOSED, FALL, RISE, Outlines, diameters, heights, retrace, trace_outlines
 from napari_polypcad.ct.patches import GEOMETRIC_FEATURES, LEVEL_COUNT, Patch, adaptive_patch, faint_minima, find_seeds
+from napari_polypcad.ct.profiles import wall_profiles
 from napari_polypcad.ct.surface import Surface
 from napari_polypcad.ct.texture import ABSOLUTE_TEXTURE_FEATURES, TEXTURE_FEATURES, differential_texture
 from napari_polypcad.progress import Progress, silent
@@ -105,6 +107,7 @@ def find_bumps(
         **dict(zip(names, table.T, strict=True)),
         **outline_features(outlines),
         **body_features(outlines, lumen, field, surface.iso_level),
+        PROFILES: wall_profiles(outlines, field, surface.iso_level, lumen.hu),
         "log_scale": np.log(scales_mm),
         "seed_shape_index": surface.shape_index[scale_ids, seeds],
         "seed_offset": np.minimum(np.linalg.norm(outlines.tops - mesh.vertices[seeds], axis=1) / sizes_mm, 1),

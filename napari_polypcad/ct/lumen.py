@@ -10,7 +10,7 @@ from napari_polypcad.ct.materials import TISSUE_HU, Materials, fit_materials, fl
 from napari_polypcad.ct.pieces import CELL_MM, Piece, choose_colon, find_pieces
 from napari_polypcad.ct.scan import UNSEEN, Grid, box_of, corner_of
 from napari_polypcad.ct.volume import MARGIN, Volume, flat_step
-from napari_polypcad.errors import InputError
+from napari_polypcad.errors import NoColonScan
 from napari_polypcad.progress import Progress, silent
 
 SATURATION = 0.85
@@ -192,7 +192,7 @@ def segment(volume: Volume, settings: LumenSettings = LumenSettings(), progress:
     box = box_of(mask, MARGIN)
     gas_ml = np.count_nonzero(contents[box][mask[box]] == GAS) * volume.grid.voxel_ml
     if gas_ml < 100 and np.mean(volume.hu[::3, ::3, ::3][volume.hull] > 900) > 0.05:
-        raise InputError("No colon was found: the gas in this scan lies among bone, as in a head.")
+        raise NoColonScan("No colon was found: the gas in this scan lies among bone, as in a head.")
 
     progress(_STAGE, 0.8)
     hu = volume.hu[box].copy()

@@ -9,7 +9,7 @@ from napari_polypcad.compiled import in_threads, kernel
 from napari_polypcad.ct.sampling import sample
 from napari_polypcad.ct.scan import UNSEEN, Direction
 from napari_polypcad.ct.volume import HULL_STEP, Volume, flat_step
-from napari_polypcad.errors import InputError
+from napari_polypcad.errors import NoColonScan
 
 GAS_BELOW_HU = -750
 TISSUE_HU = 30.0
@@ -114,7 +114,7 @@ def fit_materials(volume: Volume, *, fluid_hu: float | None = None) -> Materials
     inside = volume.hu[::HULL_STEP, ::HULL_STEP, ::HULL_STEP][volume.hull]
     gas = inside[(inside > UNSEEN) & (inside < GAS_BELOW_HU)]
     if gas.size == 0:
-        raise InputError("No colon was found: the body holds no gas.")
+        raise NoColonScan("No colon was found: the body holds no gas.")
     # Lungs and partial volume only raise the values, so the lower ones are air.
     air_hu = float(np.clip(np.quantile(gas, 0.3), -1024, -960))
 

@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from napari_polypcad.archive import SHIPPED_MODELS, reading_archive, write_archive
 from napari_polypcad.compiled import kernel
+from napari_polypcad.ct.network import Network
 from napari_polypcad.errors import InputError
 
 FORMAT, FORMAT_VERSION = "polypcad CT model", 1
 SHIPPED = {"default": "ct-default.npz", "paper": "ct-paper.npz"}
+PROFILES, NETWORK_LOGIT = "profiles", "network_logit"
+"""Two columns beside the features: the bumps' wall profiles, and what the networks made of them."""
 DEFAULT_THRESHOLD = 0.5
 """Training shifts every model's scores so that its default operating point lies here."""
 
@@ -76,7 +78,7 @@ class Trees:
             raise ValueError("trees that loop")
 
 
-_TERMS: dict[str, type[Kernels] | type[Trees]] = {"Kernels": Kernels, "Trees": Trees}
+_PARTS: dict[str, type[Kernels | Trees | Network]] = {"Kernels": Kernels, "Trees": Trees, "Network": Network}
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +91,8 @@ class Model:
     """(4, features): the lowest, highest, mean and standard deviation in training."""
     terms: tuple[Kernels | Trees, ...]
     bias: float
+    networks: tuple[Network, ...] = ()
+    """Their outputs are summed."""
     card: dict[str, Any] = field(default_factory=dict)
     """What it was trained on, with which settings, and how it did."""
 
@@ -104,18 +108,34 @@ class Model:
         return (np.clip(np.column_stack([columns[name] for name in self.features]), lowest, highest) - mean) / deviation
 
     def logits(self, columns: Mapping[str, Any]) -> np.ndarray:
+        """From `inputs`, as stored with a verdict. They rank; they are not the log-odds of a polyp."""
         x = self.standardise(columns)
-        return sum((term(x) for term in self.terms), np.full(len(x), self.bias))
+        return sum((term(x) for term in self.terms), np.full(len(x), self.bias)) + (
+            columns[NETWORK_LOGIT] if self.networks else 0
+        )
 
-    def scores(self, columns: Mapping[str, Any]) -> np.ndarray:
-        """From 0 to 1. They rank; they are not the probability of a polyp."""
-        return expit(self.logits(columns))
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (*self.features, NETWORK_LOGIT) if self.networks else self.features
+
+    def read_profiles(self, columns: Mapping[str, Any]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """The bumps' columns with the networks' logit in place of the profiles, and the factor on each size."""
+        x = self.standardise(columns)
+        outputs = sum((network(x, columns[PROFILES]) for network in self.networks), np.zeros((len(x), 2)))
+        scalars = {name: column for name, column in columns.items() if name != PROFILES}
+        return scalars | ({NETWORK_LOGIT: outputs[:, 0]} if self.networks else {}), np.exp(
+            np.clip(outputs[:, 1], -0.5, 0.5)
+        )
+
+    def assess(self, columns: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Each bump's logit, and the factor on its size."""
+        scalars, size_factors = self.read_profiles(columns)
+        return self.logits(scalars), size_factors
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        of_terms = {
-            f"{n}.{part.name}": getattr(term, part.name) for n, term in enumerate(self.terms) for part in fields(term)
-        }
-        return {"quantiles": self.quantiles, "scaling": self.scaling, **of_terms}
+        parts = enumerate((*self.terms, *self.networks))
+        of_parts = {f"{n}.{each.name}": getattr(part, each.name) for n, part in parts for each in fields(part)}
+        return {"quantiles": self.quantiles, "scaling": self.scaling, **of_parts}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -123,8 +143,8 @@ class Model:
         return hashlib.sha256(content + repr(self.bias).encode()).hexdigest()[:12]
 
     def save(self, path: Path) -> None:
-        terms = [type(term).__name__ for term in self.terms]
-        header = {"name": self.name, "features": self.features, "terms": terms, "bias": self.bias, "card": self.card}
+        parts = [type(part).__name__ for part in (*self.terms, *self.networks)]
+        header = {"name": self.name, "features": self.features, "parts": parts, "bias": self.bias, "card": self.card}
         write_archive(path, FORMAT, FORMAT_VERSION, header, self._arrays())
 
 
@@ -132,18 +152,26 @@ def load_model(which: str | Path = "default") -> Model:
     """A shipped model by its name in SHIPPED, or a model file."""
     path = SHIPPED_MODELS / SHIPPED[str(which)] if str(which) in SHIPPED else Path(which)
     with reading_archive(path, FORMAT, FORMAT_VERSION) as (header, arrays):
-        terms = tuple(
-            _TERMS[kind](*(arrays[f"{n}.{part.name}"] for part in fields(_TERMS[kind])))
-            for n, kind in enumerate(header["terms"])
-        )
-        for term in terms:
-            term.check(len(header["features"]))
+        features = tuple(header["features"])
+        parts = [
+            _PARTS[kind](*(arrays[f"{n}.{each.name}"] for each in fields(_PARTS[kind])))
+            for n, kind in enumerate(header["parts"])
+        ]
+        for part in parts:
+            part.check(len(features))
+        if arrays["scaling"].shape != (4, len(features)) or not all(
+            np.isfinite(array).all() for array in arrays.values()
+        ):
+            raise ValueError("impossible values")
+        terms = tuple(part for part in parts if not isinstance(part, Network))
+        networks = tuple(part for part in parts if isinstance(part, Network))
         return Model(
             header["name"],
-            tuple(header["features"]),
+            features,
             arrays["quantiles"],
             arrays["scaling"],
             terms,
-            header["bias"],
+            float(header["bias"]),
+            networks,
             header["card"],
         )

@@ -17,7 +17,7 @@ SPOKES = 16
 RADIUS, DROP, RISE, FALL, CLOSED, ROUGHNESS, SKIRT = range(7)
 """What a walk yields: the rim's distance from the axis and depth below the top (mm); how far the slope steepened up
 to it and eased after it (radians); whether there was a rim; the slope's jitter; and the slope well past the rim."""
-_STEPS = 44
+STEPS = 44
 _TURN = 0.2
 _RECENTRINGS = 4
 
@@ -37,12 +37,12 @@ class Outlines:
 
 
 @kernel
-def _walk(
+def walk(
     field: np.ndarray, level: float, top: np.ndarray, axis: np.ndarray, out: np.ndarray, step: float, path: np.ndarray
 ) -> None:
     """Follow the level set in the half-plane of `axis` and `out`; fill `path` with radius, drop and slope."""
     radius = drop = slope = 0.0
-    for n in range(_STEPS):
+    for n in range(STEPS):
         before = turn = 0.0
         for _ in range(14):
             r, d = radius + step * np.cos(slope), drop + step * np.sin(slope)
@@ -69,14 +69,14 @@ def _walk(
 @kernel
 def _find_rim(path: np.ndarray, taps: np.ndarray, after: int, spoke: np.ndarray) -> None:
     slope, reach = path[3], len(taps) // 2
-    for n in range(_STEPS):
+    for n in range(STEPS):
         slope[n] = 0
         for t in range(len(taps)):
             m = n + t - reach
-            slope[n] += taps[t] * (path[2, min(m, _STEPS - 1)] if m >= 0 else -path[2, min(-m - 1, _STEPS - 1)])
+            slope[n] += taps[t] * (path[2, min(m, STEPS - 1)] if m >= 0 else -path[2, min(-m - 1, STEPS - 1)])
     lowest = rise = 0.0
     peak, closed = 0, False
-    for n in range(_STEPS):
+    for n in range(STEPS):
         lowest = min(lowest, slope[n])
         if slope[n] - lowest > rise:
             rise, peak = slope[n] - lowest, n
@@ -85,7 +85,7 @@ def _find_rim(path: np.ndarray, taps: np.ndarray, after: int, spoke: np.ndarray)
             break
         if slope[n] < -1.0:  # up the far wall
             break
-    last = min(peak + after, _STEPS - 1)
+    last = min(peak + after, STEPS - 1)
     fall = slope[peak] - slope[peak : last + 1].min()
     # Blur rounds the corner where a polyp meets the wall; it lies a little past the steepest point.
     rim = float(peak)
@@ -97,10 +97,10 @@ def _find_rim(path: np.ndarray, taps: np.ndarray, after: int, spoke: np.ndarray)
         if slope[n] > np.pi / 2:  # overhanging: the widest point counts
             rim, closed = float(n), True
             break
-    whole = min(int(rim), _STEPS - 2)
+    whole = min(int(rim), STEPS - 2)
     spoke[RADIUS] = path[0, whole] + (rim - whole) * (path[0, whole + 1] - path[0, whole])
     spoke[DROP] = path[1, whole] + (rim - whole) * (path[1, whole + 1] - path[1, whole])
-    spoke[RISE], spoke[FALL], spoke[CLOSED], spoke[SKIRT] = rise, fall, closed, slope[min(last + after, _STEPS - 1)]
+    spoke[RISE], spoke[FALL], spoke[CLOSED], spoke[SKIRT] = rise, fall, closed, slope[min(last + after, STEPS - 1)]
     spoke[ROUGHNESS] = 0
     for n in range(peak + 1):
         spoke[ROUGHNESS] += abs(path[2, n] - slope[n]) / (peak + 1)
@@ -125,7 +125,7 @@ def _to_surface(field: np.ndarray, level: float, point: np.ndarray, axis: np.nda
 
 
 @kernel
-def _spoke_directions(axis: np.ndarray, outs: np.ndarray) -> None:
+def spoke_directions(axis: np.ndarray, outs: np.ndarray) -> None:
     z, y, x = (0.0, axis[2], -axis[1]) if abs(axis[0]) < 0.9 else (axis[1], -axis[0], 0.0)
     length = np.sqrt(z * z + y * y + x * x)
     for s in range(SPOKES):
@@ -171,7 +171,7 @@ def _trace(
     axes: np.ndarray,
     spokes: np.ndarray,
 ) -> None:
-    path, outs = np.empty((4, _STEPS)), np.empty((SPOKES, 3))
+    path, outs = np.empty((4, STEPS)), np.empty((SPOKES, 3))
     for n in range(start, stop):
         top, axis = tops[n], axes[n]
         step = 0.25 + 0.2 * scales[n]
@@ -180,9 +180,9 @@ def _trace(
         taps /= taps.sum()
         _to_surface(field, level, top, axis, 2.0)
         for remaining in range(recentrings, -1, -1):
-            _spoke_directions(axis, outs)
+            spoke_directions(axis, outs)
             for s in range(SPOKES):
-                _walk(field, level, top, axis, outs[s], step, path)
+                walk(field, level, top, axis, outs[s], step, path)
                 _find_rim(path, taps, 7, spokes[n, s])
             # Most seeds lie on plain folds, and are given up at once.
             if (
@@ -194,7 +194,7 @@ def _trace(
 
 
 @kernel
-def _normals(field: np.ndarray, points: np.ndarray) -> np.ndarray:
+def wall_normals(field: np.ndarray, points: np.ndarray) -> np.ndarray:
     normals = np.empty_like(points)
     for n in range(len(points)):
         z, y, x = normal_at(field, points[n, 0], points[n, 1], points[n, 2])
@@ -205,7 +205,7 @@ def _normals(field: np.ndarray, points: np.ndarray) -> np.ndarray:
 def trace_outlines(field: np.ndarray, level: float, points: np.ndarray, scales_mm: np.ndarray) -> Outlines:
     """Outline the bumps at (n, 3) points of the level set. A larger scale walks further and ignores lobules."""
     tops = np.array(points, float)
-    outlines = Outlines(tops, _normals(field, tops), np.zeros((len(tops), SPOKES, 7)))
+    outlines = Outlines(tops, wall_normals(field, tops), np.zeros((len(tops), SPOKES, 7)))
     in_threads(_trace, len(tops), field, level, scales_mm, _RECENTRINGS, tops, outlines.axes, outlines.spokes)
     return outlines
 

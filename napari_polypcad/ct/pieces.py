@@ -12,7 +12,7 @@ from scipy import ndimage
 from napari_polypcad.compiled import in_threads, kernel
 from napari_polypcad.ct.contents import FLUID, GAS, OUTSIDE, TISSUE
 from napari_polypcad.ct.scan import UNSEEN
-from napari_polypcad.errors import InputError
+from napari_polypcad.errors import NoColonScan
 
 CELL_MM = 2
 _CELL_ML = CELL_MM**3 / 1000
@@ -156,9 +156,9 @@ def choose_colon(pieces: list[Piece], labels: np.ndarray) -> list[Piece]:
     ]
     pockets = [piece for piece in pockets if piece is pockets[0] or not _is_stomach(piece, pockets[0])]
     if sum(piece.gas_ml for piece in pockets) < 0.1 * sum(piece.ml for piece in pieces if piece.is_lung):
-        raise InputError("No colon was found: the gas in this scan is lung.")
+        raise NoColonScan("No colon was found: the gas in this scan is lung.")
     if not pockets:
-        raise InputError("No colon was found: the body holds no pocket of gas as wide as a bowel.")
+        raise NoColonScan("No colon was found: the body holds no pocket of gas as wide as a bowel.")
 
     chosen = [piece for piece in pockets if piece.radius_mm >= WIDE_MM or piece.gas_ml > 15 or piece.is_cut]
     if not chosen:

@@ -59,15 +59,16 @@ def _overlap(centre: np.ndarray, size: float, centres: np.ndarray, sizes: np.nda
 
 
 def rank(bumps: Bumps, surface: Surface, grid: Grid, model: Model) -> list[Candidate]:
-    logits = model.logits(bumps.features)
-    rows, centres, sizes = merge(bumps.centres, bumps.sizes_mm, logits)
+    columns, size_factors = model.read_profiles(bumps.features)
+    logits = model.logits(columns)
+    rows, centres, sizes = merge(bumps.centres, bumps.sizes_mm * size_factors, logits)
     return [
         Candidate(
             centre_lps_mm=triple(grid.to_lps(centre)),
             size_mm=float(size),
             score=float(1 / (1 + np.exp(-logits[row]))),
             axis_lps=triple(bumps.axes[row, ::-1]),
-            features={name: float(column[row]) for name, column in bumps.features.items()},
+            features={name: float(column[row]) for name, column in columns.items()},
             histograms=bumps.patches[row].histograms,
             patch_lps_mm=grid.to_lps(surface.mesh.vertices[bumps.patches[row].vertex_ids]),
             ring_lps_mm=grid.to_lps(surface.mesh.vertices[bumps.patches[row].ring_ids]),

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from napari_polypcad.ct.sampling import regrid
 from napari_polypcad.ct.scan import Direction, Grid, Scan, box_of, corner_of, triple
-from napari_polypcad.errors import InputError
+from napari_polypcad.errors import NoColonScan
 
 VOXEL_MM = 1.0
 """Every later stage works on this grid, so a length in voxels is a length in mm."""
@@ -32,7 +32,7 @@ def _body(coarse_hu: np.ndarray) -> np.ndarray:
     tissue = ndimage.minimum_filter(coarse_hu > _BODY_HU, (1, 3, 3))
     labels, count = ndimage.label(tissue)
     if count == 0:
-        raise InputError("No body was found in the scan, so it holds no colon.")
+        raise NoColonScan("No body was found in the scan, so it holds no colon.")
     sizes = np.bincount(labels.ravel())
     sizes[0] = 0
     # A gap in the slices cuts the body into parts that lie in different slices.

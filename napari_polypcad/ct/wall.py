@@ -8,6 +8,7 @@ from napari_polypcad.ct.curvature import shape_at
 from napari_polypcad.ct.lesion_features import sphere_directions
 from napari_polypcad.ct.lumen import HALF_HEIGHT, Lumen
 from napari_polypcad.ct.mesh import Mesh, extract_mesh
+from napari_polypcad.ct.outline import wall_normals
 from napari_polypcad.ct.raycast import unit
 from napari_polypcad.ct.sampling import blur, sample_points
 from napari_polypcad.ct.scan import Grid, box_around, corner_of
@@ -35,12 +36,15 @@ class Wall:
         mesh = extract_mesh(self.field, self.seen, self.iso_level)
         return Mesh(self.grid.to_lps(mesh.vertices), mesh.faces)
 
-    def overview(self) -> tuple[Mesh, np.ndarray]:
-        """A mesh in patient coordinates that is coarse enough for software OpenGL, and its shape index."""
+    def overview(self) -> tuple[Mesh, np.ndarray, np.ndarray]:
+        """A mesh in patient coordinates that suits software OpenGL, its shape index, and light from the front."""
         step = _OVERVIEW_STEP
-        mesh = extract_mesh(blur(self.field, 1.1, step=step), self.seen[::step, ::step, ::step].copy(), 0.6)
+        coarse = blur(self.field, 1.3, step=step)
+        mesh = extract_mesh(coarse, self.seen[::step, ::step, ::step].copy(), 0.6)
         shape_index, _ = shape_at(self.field, mesh.vertices * np.float32(step), 2.0)
-        return Mesh(self.grid.to_lps(mesh.vertices * step), mesh.faces), shape_index
+        normals = wall_normals(coarse, mesh.vertices.astype(float))
+        light = 0.3 + 0.6 * np.abs(normals @ unit(np.array([0.35, -1, -0.3]))) + 0.15 * shape_index
+        return Mesh(self.grid.to_lps(mesh.vertices * step), mesh.faces), shape_index, np.clip(light, 0, 1)
 
     def way_out(self, lps_mm: np.ndarray) -> np.ndarray:
         """The unit vector, in patient coordinates, from a point at the wall towards the open lumen."""

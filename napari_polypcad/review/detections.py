@@ -2,16 +2,18 @@
 
 from dataclasses import asdict, fields
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
-from napari_polypcad.archive import reading_archive, write_archive
+from napari_polypcad.archive import pack_archive, reading_archive
 from napari_polypcad.ct.colon.centreline import Centreline
 from napari_polypcad.ct.pipeline import Detection
 from napari_polypcad.ct.ranking import Candidate
 from napari_polypcad.ct.scan import Grid, triple
 from napari_polypcad.ct.settings import Settings
 from napari_polypcad.ct.wall import Wall
+from napari_polypcad.files import replacing
 from napari_polypcad.review.database import data_folder
 
 FORMAT, FORMAT_VERSION = "polypcad detection", 1
@@ -24,6 +26,11 @@ def detection_path(key: str) -> Path:
 
 
 def save_detection(path: Path, detection: Detection) -> None:
+    with replacing(path) as scratch, scratch.open("wb") as stream:
+        write_detection(stream, detection)
+
+
+def write_detection(stream: IO[bytes], detection: Detection) -> None:
     wall, centreline, candidates = detection.wall, detection.centreline, detection.candidates
     header = {
         "candidates": [
@@ -49,7 +56,7 @@ def save_detection(path: Path, detection: Detection) -> None:
             for name in _CANDIDATE_ARRAYS
         },
     }
-    write_archive(path, FORMAT, FORMAT_VERSION, header, arrays)
+    pack_archive(stream, FORMAT, FORMAT_VERSION, header, arrays)
 
 
 def load_detection(path: Path) -> Detection:

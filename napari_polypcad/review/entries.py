@@ -38,6 +38,10 @@ class Entry:
         return self.mark.caliper_mm or (self.mark if judged else self.candidate or self.mark).size_mm
 
     @property
+    def size_source(self) -> str:
+        return "caliper" if self.mark.caliper_mm else "not measured" if self.mark.added else "automatic"
+
+    @property
     def score(self) -> float:
         return self.candidate.score if self.candidate else 0.0
 

@@ -30,7 +30,8 @@ def export_reviews(path: Path, reviews: Sequence[StoredReview]) -> None:
         return
     rows = [
         (
-            review.name, *mark.centre_lps_mm, mark.size_mm, mark.caliper_mm or "", *(str(getattr(mark, name)) for name in _TEXTS),
+            review.name, *mark.centre_lps_mm, mark.size_mm, mark.caliper_mm or "",
+            *(str(getattr(mark, name)) for name in _TEXTS),
             "yes" if mark.added else "no", *mark.axis_lps, review.key, review.patient, FORMAT_VERSION,
         )
         for review in reviews

@@ -88,6 +88,9 @@ def suggestion(readings: Sequence[Reading]) -> tuple[str, str]:
     category = category_of([finding.size_mm for finding in findings(readings)])
     undecided, hidden = len(open_marks(readings)), unreadable_segments(readings)
     caveats = [f"{undecided} mark(s) are unreviewed or unsure."] if undecided else []
+    unmeasured = sum(all(e.size_source == "not measured" for _, e in f.sightings) for f in findings(readings))
+    if unmeasured:
+        return "", f"{unmeasured} added polyp(s) have no size yet; measure them with the caliper."
     caveats += [f"Not fully seen in any position: {', '.join(hidden)}."] if hidden else []
     if hidden and category in ("C1", "C2a"):
         return "C0", " ".join(caveats)

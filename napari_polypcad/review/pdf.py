@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
 
-import matplotlib
 from reportlab import platypus
 from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.pdfbase import pdfmetrics, ttfonts
 
+from napari_polypcad.ct.pictures.drawing import font_file
 from napari_polypcad.files import replacing
 from napari_polypcad.pages import Block, Heading, Picture, Table
 
@@ -64,9 +64,9 @@ def _flowables(blocks: Sequence[Block]) -> Iterator[platypus.Flowable]:
 
 
 def write_pdf(path: Path, title: str, blocks: Sequence[Block]) -> None:
-    # PDF's built-in fonts stop at Latin-1; matplotlib brings one that has Greek, Cyrillic and accents.
+    # PDF's built-in fonts stop at Latin-1.
     for name in (_BODY.fontName, _BOLD.fontName):
-        pdfmetrics.registerFont(ttfonts.TTFont(name, f"{matplotlib.get_data_path()}/fonts/ttf/{name}.ttf"))
+        pdfmetrics.registerFont(ttfonts.TTFont(name, font_file(name)))
     margins = dict.fromkeys(("leftMargin", "rightMargin", "topMargin", "bottomMargin"), _MARGIN)
     with replacing(path) as scratch:
         document = platypus.SimpleDocTemplate(str(scratch), pagesize=A4, title=title, **margins)

@@ -63,7 +63,7 @@ def _finding(readings: Sequence[Reading], number: int, finding: Finding, anonymo
     rows = [
         [
             *_place(readings, reading, entry),
-            f"{entry.size_mm:.1f} mm, {'caliper' if entry.mark.caliper_mm else 'not measured' if entry.mark.added else 'automatic'}",
+            f"{entry.size_mm:.1f} mm, {entry.size_source}",
             f"{attenuation_hu(reading.scan, entry.centre_lps_mm, entry.size_mm)[0]:.0f} HU",
             ", ".join(filter(None, [entry.mark.verdict, entry.mark.reader])),
         ]
@@ -82,7 +82,8 @@ def _category(readings: Sequence[Reading]) -> Iterator[Block]:
     suggested, reason = suggestion(readings)
     if word := confirmed_category(readings):
         when = datetime.fromisoformat(word["time"]).astimezone()
-        yield f"{word['category']}: {CATEGORIES[word['category']]}. Confirmed by {word['reader']}, {when:%Y-%m-%d %H:%M}."
+        category = word["category"]
+        yield f"{category}: {CATEGORIES[category]}. Confirmed by {word['reader']}, {when:%Y-%m-%d %H:%M}."
         if suggested not in ("", word["category"]):
             yield f"The findings suggested {suggested}. {reason}"
     else:
@@ -114,7 +115,8 @@ def _scan(readings: Sequence[Reading], reading: Reading, confirmed: list[Finding
         for group in asdict(detection.settings).values()
         for name, value in group.items()
     )
-    yield f"napari-polypcad {version('napari-polypcad')}, model {detection.model_name} ({detection.model_fingerprint}); {settings}."
+    model = f"{detection.model_name} ({detection.model_fingerprint})"
+    yield f"napari-polypcad {version('napari-polypcad')}, model {model}; {settings}."
 
 
 def report_blocks(readings: Sequence[Reading], *, anonymous: bool = False, progress: Progress = silent) -> list[Block]:

@@ -37,7 +37,7 @@ class Retrained:
 
 
 def _columns(model: Model, marks: Sequence[Mark]) -> dict[str, np.ndarray]:
-    return {name: np.array([mark.features[name] for mark in marks]) for name in model.features}
+    return {name: np.array([mark.features[name] for mark in marks]) for name in model.inputs}
 
 
 def corrected(model: Model, marks: Sequence[Mark]) -> Model:
@@ -65,7 +65,7 @@ def retrain(which: str = "default", progress: Progress = silent) -> Retrained:
         (patient_by_scan[review.key], mark)
         for review in reviews
         for mark in review.marks
-        if mark.verdict in (Verdict.POLYP, Verdict.FALSE) and set(base.features) <= set(mark.features)
+        if mark.verdict in (Verdict.POLYP, Verdict.FALSE) and set(base.inputs) <= set(mark.features)
     ]
     patients, marks = np.array([patient for patient, _ in judged]), [mark for _, mark in judged]
     if len(set(patients)) < 2:

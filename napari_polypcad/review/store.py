@@ -18,7 +18,8 @@ CREATE TABLE IF NOT EXISTS scans (
 CREATE TABLE IF NOT EXISTS mark_states (
     number INTEGER PRIMARY KEY, scan TEXT NOT NULL, mark TEXT NOT NULL, state TEXT NOT NULL);
 CREATE INDEX IF NOT EXISTS mark_states_by_scan ON mark_states (scan);
-CREATE TABLE IF NOT EXISTS facts (scan TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (scan, name));
+CREATE TABLE IF NOT EXISTS facts (
+    scan TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (scan, name));
 """
 EVERY_SCAN = ""
 """The key of facts that belong to no scan, such as the chosen model."""
@@ -65,7 +66,7 @@ def load(key: str) -> tuple[dict[str, Mark], dict[str, Any]]:
 
 
 def change_marks(changes: Sequence[tuple[str, Callable[[dict[str, Mark]], Mark]]]) -> None:
-    """For each scan key, save what its function makes of the present marks: all or none, with no other writer between."""
+    """For each scan key, save what its function makes of the present marks: all or none, with no writer between."""
     with transaction(_SCHEMA) as connection:
         connection.execute("BEGIN IMMEDIATE")
         for key, change in changes:

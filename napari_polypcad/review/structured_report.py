@@ -41,8 +41,8 @@ _FROM_RECTUM = Code("distance", "99POLYPCAD", "Distance from the rectum along th
 _OPEN_MARKS = Code("open", "99POLYPCAD", "Unreviewed or unsure marks")
 _NEEDED = ("SOPInstanceUID", "SOPClassUID", "SeriesInstanceUID", "StudyInstanceUID", "FrameOfReferenceUID")
 _MAY_BE_EMPTY = (
-    "PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime", "StudyID", "AccessionNumber",
-    "ReferringPhysicianName",
+    "PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime", "StudyID",
+    "AccessionNumber", "ReferringPhysicianName",
 )  # fmt: skip
 
 

@@ -1,7 +1,6 @@
 """`polypcad detect`."""
 
 import json
-import time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +8,8 @@ import typer
 
 from napari_polypcad.cli.commands import app
 from napari_polypcad.cli.console import UNUSABLE_INPUT, complain, exiting_on_bad_input, progress_bar
-from napari_polypcad.errors import InputError
+from napari_polypcad.cli.ct import options
+from napari_polypcad.errors import InputError, NoColonScan
 
 _UNFLAGGED_ROWS = 3
 
@@ -26,8 +26,8 @@ def _print_table(record: dict[str, Any], everything: bool) -> None:
     console.print(f"Lumen {record['lumen_ml']:.0f} ml; {flagged} of {len(candidates)} candidates flagged.")
     for note in record["notes"]:
         console.print(f"Note: {note}", style="yellow", soft_wrap=True)
-    table = Table(box=box.SIMPLE_HEAD)
-    for title in ("Rank", "Size mm", "Score", "Flagged", "L mm", "P mm", "S mm"):
+    table = Table(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
+    for title in ("Rank", "Size mm", "Score", "Flagged", "Segment", "From rectum", "L mm", "P mm", "S mm"):
         table.add_column(title, justify="right")
     for row in candidates:
         if everything or row["flagged"] or row["rank"] <= flagged + _UNFLAGGED_ROWS:
@@ -37,6 +37,8 @@ def _print_table(record: dict[str, Any], everything: bool) -> None:
                 f"{row['size_mm']:.1f}",
                 f"{row['score']:.2f}",
                 "yes" if row["flagged"] else "",
+                row["segment"],
+                f"{row['distance_mm'] / 10:.0f} cm",
                 *place,
             )
     console.print(table)
@@ -45,37 +47,45 @@ def _print_table(record: dict[str, Any], everything: bool) -> None:
 @app.command()
 def detect(
     scans: Annotated[
-        list[Path], typer.Argument(help="DICOM folders or zips, or NIfTI, NRRD or MHA files.", readable=False)
+        list[Path],
+        typer.Argument(help="DICOM folders or zips; NIfTI, NRRD or MHA files; or trees of them.", readable=False),
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a scan, with all candidates.")] = False,
     everything: Annotated[bool, typer.Option("--all", help="List every candidate in the table.")] = False,
     model: Annotated[str, typer.Option(help="'default', 'paper' or a model file.")] = "default",
+    resume: Annotated[bool, typer.Option(help="Of several scans, skip those that are done and unchanged.")] = True,
+    keep: Annotated[
+        bool, typer.Option(help="Keep results in the data folder, for resuming and for the widget.")
+    ] = True,
+    jobs: options.Jobs = 0,
+    scheduler: options.Scheduler = "",
 ) -> None:
     """Find and rank polyp candidates in CT colonography scans."""
-    from napari_polypcad.ct import pipeline
+    from napari_polypcad.cohort import Runner
     from napari_polypcad.ct.model import load_model
-    from napari_polypcad.ct.reading import find_scans
-    from napari_polypcad.ct.record import detection_record
+    from napari_polypcad.ct.reading import search
+    from napari_polypcad.review.batch import detect_all
 
-    with exiting_on_bad_input():
+    with exiting_on_bad_input(), progress_bar() as progress:
         scorer = load_model(model)
-    failed = False
-    for path in scans:
-        try:
-            for source in find_scans(path):
-                with progress_bar() as progress:
-                    started = time.perf_counter()
-                    scan = source.read(progress)
-                    read_seconds = time.perf_counter() - started
-                    record = detection_record(
-                        source, pipeline.detect(scan, model=scorer, progress=progress), read_seconds
-                    )
-                if as_json:
-                    typer.echo(json.dumps(record))
-                else:
-                    _print_table(record, everything)
-        except InputError as error:
-            complain(f"{path}: {error}")
-            failed = True
-    if failed:
+        sources, errors = search(scans, progress)
+        for error in errors:
+            complain(str(error))
+        failed, named, done = bool(errors), set(), set()
+        runner = Runner(jobs, scheduler)
+        for source, record in detect_all(
+            sources, scorer, runner, resume=resume and len(sources) > 1, keep=keep, progress=progress
+        ):
+            named |= (given := {source.path, *source.path.parents} & set(scans))
+            if isinstance(record, InputError):
+                complain(f"{source.label}: {record}")
+                # In a folder of several series, those of other body parts are no failure.
+                failed |= not isinstance(record, NoColonScan)
+                continue
+            done |= given
+            if as_json:
+                print(json.dumps(record), flush=True)
+            else:
+                _print_table(record, everything)
+    if failed or named != done or not done:
         raise typer.Exit(UNUSABLE_INPUT)

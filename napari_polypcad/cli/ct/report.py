@@ -8,6 +8,7 @@ import typer
 from napari_polypcad.cli.commands import app
 from napari_polypcad.cli.console import exiting_on_bad_input, progress_bar
 from napari_polypcad.errors import InputError
+from napari_polypcad.files import unused
 
 _OUT_HELP = "A file to write; may be repeated. Its ending chooses: .html, .pdf, .dcm, .mrk.json, .ply, .stl or .nii.gz."
 
@@ -34,7 +35,7 @@ def report(
     from napari_polypcad.review.reading import Reading
 
     with exiting_on_bad_input(), progress_bar() as progress:
-        targets = out or [_unused_name()]
+        targets = out or [unused(Path("report.html"))]
         for target in targets:
             suffix_of(target)
         sources = find_all_scans(scans, progress)
@@ -53,12 +54,3 @@ def report(
             path for target in targets for path in export(target, readings, anonymous=anonymous, progress=progress)
         ]
     typer.echo("\n".join(map(str, written)))
-
-
-def _unused_name() -> Path:
-    """The default must not overwrite another patient's report."""
-    path, number = Path("report.html"), 1
-    while path.exists():
-        number += 1
-        path = Path(f"report-{number}.html")
-    return path

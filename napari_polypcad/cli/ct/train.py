@@ -8,28 +8,32 @@ import typer
 
 from napari_polypcad.cli import commands
 from napari_polypcad.cli.console import exiting_on_bad_input, progress_bar
+from napari_polypcad.cli.ct import options
+from napari_polypcad.files import unused
 
 
 @commands.train.command("ct")
 def train_ct(
-    scans: Annotated[list[Path], typer.Argument(help="Scans or lumen masks of at least two patients.")],
-    out: Annotated[Path, typer.Option(help="The model file to write.")] = Path("ct-model.npz"),
+    scans: options.Scans = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="The model file.", show_default="a new ct-model.npz")
+    ] = None,
     method: Annotated[Literal["default", "paper"], typer.Option(help="'paper' is the twelve-feature SVM.")] = "default",
-    rounds: Annotated[int, typer.Option(min=1, help="Copies of each scan to plant polyps in.")] = 12,
-    seed: int = 0,
+    polyps: options.Polyps = None,
+    verdicts: options.Verdicts = False,
+    rounds: options.Rounds = None,
+    seed: Annotated[int, typer.Option(min=0, help="Of planting and fitting.")] = 0,
+    jobs: options.Jobs = 0,
+    scheduler: options.Scheduler = "",
 ) -> None:
-    """Train a CT model on polyps planted in your scans."""
-    from napari_polypcad.ct.learning.cases import planted_cases
-    from napari_polypcad.ct.learning.fitting import train
-    from napari_polypcad.ct.reading import find_scans
+    """Train a CT model on polyps planted in your scans, on a table of real ones, or on your verdicts."""
+    from napari_polypcad.cli.ct.truths import cases_of, recipes_of
+    from napari_polypcad.cohort import Runner
+    from napari_polypcad.ct.learning.training import train
 
     with exiting_on_bad_input(), progress_bar() as progress:
-        sources = [source for path in scans for source in find_scans(path)]
-        cases = []
-        for source in sources:
-            for case in planted_cases(source, rounds, seed):
-                cases.append(case)
-                progress("Planting polyps", len(cases) / (rounds * len(sources)))
+        recipes = recipes_of(scans, polyps, verdicts, rounds, seed, progress)
+        cases, _ = cases_of(recipes, Runner(jobs, scheduler), progress)
         model = train(cases, method, seed, progress)
-        model.save(out)
-    typer.echo(json.dumps(model.card, indent=2))
+        model.save(path := out or unused(Path("ct-model.npz")))
+    typer.echo(json.dumps({"model": str(path), **model.card}, indent=2))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from napari_polypcad.ct.colon.centreline import Centreline
 from napari_polypcad.ct.colon.segments import SEGMENTS
@@ -50,7 +51,8 @@ HEADER = ("Segment", "Length", "Width", "Fluid", "Hidden")
 def is_collapsed(centreline: Centreline) -> np.ndarray:
     narrow = (centreline.radius_mm < COLLAPSED_BELOW_MM) & centreline.imaged
     narrow[:_TAPER_MM] = narrow[-_TAPER_MM:] = False
-    return narrow
+    # Shorter stretches are folds that nearly meet.
+    return ndimage.binary_opening(narrow, np.ones(5))
 
 
 def segment_quality(centreline: Centreline, borders_mm: Sequence[float]) -> list[SegmentQuality]:

@@ -1,44 +1,35 @@
 """Cases: scans with known polyps, reduced to what training and scoring need."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
+from napari_polypcad.archive import reading_archive, write_archive
 from napari_polypcad.ct.lesion_features import Columns
-from napari_polypcad.ct.pipeline import Pipeline
-from napari_polypcad.ct.reading import ScanSource
-from napari_polypcad.ct.reading.sources import patient_of
-from napari_polypcad.ct.reading.volumes import read_volume
-from napari_polypcad.ct.scan import Scan
-from napari_polypcad.ct.settings import DEFAULTS, Settings
-from napari_polypcad.ct.simulation.abdomen import scan_from_mask
-from napari_polypcad.ct.simulation.conditions import (
-    CONDITIONS,
-    dithered,
-    random_condition,
-    rescaled,
-    rescanned,
-    retagged,
-)
-from napari_polypcad.ct.simulation.planting import DECOYS, Polyp, plant_polyps
+from napari_polypcad.ct.scan import triple
+from napari_polypcad.ct.simulation.planting import Polyp
 
+FORMAT, FORMAT_VERSION = "polypcad CT case", 1
 HIT_MARGIN_MM = 3.0
 """A mark hits a polyp within its radius plus this of its centre."""
 POLYP, OTHER, UNCLEAR = 1, 0, -1
-_WHOLE_COLON_VERTICES = 200_000
-_POLYPS_A_CASE, _DECOYS_A_CASE = 80, 3
+_LESIONS = ("polyps", "decoys", "ignored")
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    name: str
+    recipe: str
+    """The signature of the recipe that made it."""
     patient: str
     condition: str
+    motion: str
     polyps: list[Polyp]
     decoys: list[Polyp]
+    ignored: list[Polyp]
+    """Marks on these count neither way: the reader was unsure, or they are real polyps among planted ones."""
     simulated: bool
     """Whether the polyps were planted. If so, the scan may hold real ones that nobody marked."""
     scan_share: float
@@ -56,7 +47,33 @@ class Case:
         misfit = np.where(hits, misfit, np.inf)
         best = misfit == misfit.min(axis=0, initial=np.inf)
         fits = ((misfit < 1.3) | (best & (misfit < 3))).any(axis=1)
-        return np.where(fits, POLYP, np.where(hits.any(axis=1), UNCLEAR, OTHER))
+        is_unclear = hits.any(axis=1) | is_on(self.ignored, self.centres_lps_mm)
+        return np.where(fits, POLYP, np.where(is_unclear, UNCLEAR, OTHER))
+
+    @property
+    def log_size_factors(self) -> np.ndarray:
+        """For each bump, the log of the nearest polyp's size over its own."""
+        distances, sizes = distances_to(self.polyps, self.centres_lps_mm)
+        return (
+            np.log(sizes[(distances - sizes / 2).argmin(axis=1)] / self.sizes_mm) if self.polyps else 0 * self.sizes_mm
+        )
+
+    def save(self, path: Path) -> None:
+        values = {part.name: getattr(self, part.name) for part in fields(self)}
+        arrays = {name: values.pop(name) for name in ("centres_lps_mm", "sizes_mm")}
+        arrays |= {f"feature.{name}": column for name, column in values.pop("features").items()}
+        values |= {name: [asdict(polyp) for polyp in values[name]] for name in _LESIONS}
+        write_archive(path, FORMAT, FORMAT_VERSION, {"case": values}, arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> "Case":
+        with reading_archive(path, FORMAT, FORMAT_VERSION) as (header, arrays):
+            values = header["case"]
+            for name in _LESIONS:
+                values[name] = [Polyp(**p | {"centre_lps_mm": triple(p["centre_lps_mm"])}) for p in values[name]]
+            centres, sizes = arrays.pop("centres_lps_mm"), arrays.pop("sizes_mm")
+            features = {name.removeprefix("feature."): column for name, column in arrays.items()}
+            return cls(**values, centres_lps_mm=centres, sizes_mm=sizes, features=features)
 
 
 def distances_to(polyps: Sequence[Polyp], points_lps_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,45 +82,6 @@ def distances_to(polyps: Sequence[Polyp], points_lps_mm: np.ndarray) -> tuple[np
     return np.linalg.norm(points_lps_mm[:, None] - centres, axis=2), np.array([polyp.size_mm for polyp in polyps])
 
 
-def describe_case(
-    scan: Scan,
-    known: list[Polyp],
-    settings: Settings,
-    *,
-    name: str,
-    patient: str,
-    condition: str,
-    simulated: bool,
-    rendered: bool = False,
-) -> Case:
-    lumen, _, surface, bumps = Pipeline(scan).bumps(settings)
-    share = 0.0 if rendered else min(len(surface.mesh.vertices) / _WHOLE_COLON_VERTICES, 1.0)
-    polyps, decoys = [p for p in known if p.kind not in DECOYS], [p for p in known if p.kind in DECOYS]
-    centres = lumen.grid.to_lps(bumps.centres)
-    return Case(name, patient, condition, polyps, decoys, simulated, share, centres, bumps.sizes_mm, bumps.features)
-
-
-def _scan_or_rendered_mask(source: ScanSource, rng: np.random.Generator) -> tuple[Scan, bool]:
-    if source.series is None and (mask := read_volume(source.path)).hu.min() == 0 and mask.hu.max() in (1, 255):
-        return scan_from_mask(mask, rng), True
-    return dithered(source.read(), rng), False
-
-
-def planted_scans(source: ScanSource, rounds: int, seed: int) -> Iterator[tuple[Scan, list[Polyp], dict[str, Any]]]:
-    """`rounds` copies of a scan or lumen mask with planted polyps: each of CONDITIONS, then random mixtures."""
-    rng = np.random.default_rng([seed, *source.path.name.encode()])
-    original, rendered = _scan_or_rendered_mask(source, rng)
-    original_lumen, patient = Pipeline(original).lumen(), patient_of(source, original)
-    named = list(CONDITIONS.items())
-    for n in range(rounds):
-        label, condition = named[n] if n < len(named) else ("mixed", random_condition(rng))
-        scan = rescaled(retagged(original, original_lumen, condition.tagging), condition.scale)
-        lumen = original_lumen if condition.tagging == condition.scale == 1 else Pipeline(scan).lumen()
-        scan, planted = plant_polyps(scan, lumen, _POLYPS_A_CASE, rng, decoys=_DECOYS_A_CASE)
-        about = {"name": source.path.name, "patient": patient, "condition": label, "rendered": rendered}
-        yield rescanned(scan, condition, rng), planted, about
-
-
-def planted_cases(source: ScanSource, rounds: int, seed: int, settings: Settings = DEFAULTS) -> Iterator[Case]:
-    for scan, planted, about in planted_scans(source, rounds, seed):
-        yield describe_case(scan, planted, settings, simulated=True, **about)
+def is_on(polyps: Sequence[Polyp], points_lps_mm: np.ndarray) -> np.ndarray:
+    distances, sizes = distances_to(polyps, points_lps_mm)
+    return (distances < sizes / 2 + HIT_MARGIN_MM).any(axis=1)

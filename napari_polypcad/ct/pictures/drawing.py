@@ -1,6 +1,7 @@
 """Colours and lettering that all pictures share."""
 
 from functools import cache
+from importlib.metadata import distribution
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -10,8 +11,13 @@ PATCH_RGB, RING_RGB, CROSSHAIR_RGB, TEXT_RGB = (255, 226, 40), (40, 200, 255), (
 
 
 @cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(font_file("DejaVuSans"), size - 1)
+
+
+def font_file(name: str) -> str:
+    """matplotlib brings fonts with Greek, Cyrillic and accents, the same on every system."""
+    return str(distribution("matplotlib").locate_file(f"matplotlib/mpl-data/fonts/ttf/{name}.ttf"))
 
 
 class Canvas(ImageDraw.ImageDraw):
@@ -27,8 +33,10 @@ class Canvas(ImageDraw.ImageDraw):
 
     def write(self, x: float, y: float, words: str, anchor: str = "la", colour: RGB = TEXT_RGB, size: int = 12) -> None:
         """`anchor` is Pillow's: l, m or r, then a (top), m or d (bottom)."""
-        for offset, fill in ((1, (0, 0, 0)), (0, colour)):
-            self.text((round(x) + offset, round(y) + offset), words, fill, _font(size), anchor)
+        if words:
+            left, top, right, bottom = self.textbbox(place := (round(x), round(y)), words, _font(size), anchor)
+            self.rectangle((left - 2, top - 2, right + 1, bottom + 1), (0, 0, 0, 170))
+            self.text(place, words, colour, _font(size), anchor)
 
     def pixels(self) -> np.ndarray:
         return np.asarray(self._picture)

@@ -61,7 +61,7 @@ class Flight:
         self.seen[near[framed][np.abs(shown - distances[framed]) < _DEPTH_TOLERANCE_MM]] = True
 
     def note_visited(self, lps_mm: np.ndarray) -> None:
-        """Wall in a crevice may stay out of sight even from close by. It is offered once, and still counts as unseen."""
+        """A crevice may stay out of sight even from close by. It is offered once, and still counts as unseen."""
         self._visited |= np.linalg.norm(self.points_lps_mm - lps_mm, axis=1) < _VISIT_MM
 
     @property

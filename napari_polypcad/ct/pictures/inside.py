@@ -15,7 +15,7 @@ from napari_polypcad.ct.scan import Scan
 from napari_polypcad.ct.wall import Wall
 
 MUCOSA_RGB = (236, 158, 134)
-ATTENUATION_RGB = {"gas": (60, 90, 255), "fat": (250, 220, 70), "tissue": (215, 60, 60), "tagged": (255, 255, 255)}
+ATTENUATION_RGB = {"gas": (100, 140, 255), "fat": (250, 220, 70), "tissue": (235, 75, 70), "tagged": (255, 255, 255)}
 _ATTENUATION_STOPS = ((-500, "gas"), (-220, "fat"), (-45, "fat"), (-5, "tissue"), (150, "tissue"), (280, "tagged"))
 _BENEATH_MM = (2.8, 3.5, 4.2)
 _LIGHT = np.linspace(0, 1, 256)

@@ -108,7 +108,7 @@ def draw_slice(
     canvas.write(width / 2, 1, side_letter(-downwards), "ma")
     canvas.write(width / 2, height - 2, side_letter(downwards), "md")
     number = f" {scan.slice_number(view.centre_lps_mm)}" if view.plane == "Axial" else ""
-    canvas.write(3, 1, view.plane + number)
+    canvas.write(3, 1, view.plane + number if width > 170 else view.plane[: 2 if number else 3] + number)
     canvas.write(width - 4, height - 2, remark, "rd")
     bar_mm = 10 if view.field_of_view_mm < 170 else 50
     canvas.line((4, height - 5, 4 + bar_mm / view.mm_a_pixel, height - 5), TEXT_RGB, 2)

@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_polypcad.ct.sampling import resample_affine
 from napari_polypcad.ct.scan import UNSEEN, Grid, Scan, triple
-from napari_polypcad.errors import InputError
+from napari_polypcad.errors import InputError, NoColonScan
 
 MAX_VOXELS = 2_000_000_000
 MAX_EXTENT_MM = 2500.0
@@ -29,7 +29,7 @@ def check_size(shape: tuple[int, ...]) -> None:
     """Refuse, before any pixel is read, what is no volume or would not fit in memory."""
     described = "×".join(map(str, shape))
     if len(shape) != 3 or min(shape) < MIN_SLICES:
-        raise InputError(f"The image is {described}, but a CT volume has three axes of {MIN_SLICES} or more voxels.")
+        raise NoColonScan(f"The image is {described}, but a CT volume has three axes of {MIN_SLICES} or more voxels.")
     if np.prod(shape, dtype=float) > MAX_VOXELS:
         raise InputError(f"The volume is {described}, above the limit of {MAX_VOXELS:,} voxels.")
 

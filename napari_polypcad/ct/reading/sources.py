@@ -1,19 +1,22 @@
 """Which scans a path holds, whatever their format."""
 
+import glob
 import hashlib
 import itertools
 import os
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
-from napari_polypcad.ct.reading import dicom
+from napari_polypcad.ct.reading.containers import files_under, is_dicom
+from napari_polypcad.ct.reading.dicom import read_series
+from napari_polypcad.ct.reading.series import Series, find_series
 from napari_polypcad.ct.reading.volumes import VOLUME_SUFFIXES, read_volume, undo_offset
 from napari_polypcad.ct.scan import UNSEEN, Scan
-from napari_polypcad.errors import InputError
+from napari_polypcad.errors import InputError, NoColonScan
 from napari_polypcad.progress import Progress, silent
 
 _FILES_TO_SNIFF = 200
@@ -24,34 +27,47 @@ class ScanSource:
     """One scan that can be read: a volume file, or a series in a folder or zip."""
 
     path: Path
-    series: dicom.Series | None = None
+    series: Series | None = None
 
     @property
     def description(self) -> str:
         return f"{self.series.description}, {self.series.frames} slices" if self.series else self.path.name
 
+    @property
+    def label(self) -> str:
+        return f"{self.path} ({self.series.description})" if self.series else str(self.path)
+
+    def signature(self, *more: object) -> str:
+        """Changes with the files, this program's version and `more`. Unlike a scan's key, it needs no reading."""
+        files = [self.path / name for name in self.series.files] if self.series and self.path.is_dir() else [self.path]
+        if self.path.suffix.lower() in (".mhd", ".nhdr"):  # their pixels lie in another file
+            files += sorted(self.path.parent.glob(f"{glob.escape(self.path.stem)}.*"))
+        stats = [
+            (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+            for stat in (file.stat() for file in files if file.exists())
+        ]
+        state = version("napari-polypcad"), self.path.resolve(), self.series, stats, more
+        return hashlib.sha256(repr(state).encode()).hexdigest()[:32]
+
     def read(self, progress: Progress = silent) -> Scan:
         progress("Reading", 0.0)
-        scan = undo_offset(
-            dicom.read_series(self.path, self.series, progress) if self.series else read_volume(self.path)
-        )
+        scan = undo_offset(read_series(self.path, self.series, progress) if self.series else read_volume(self.path))
         values = scan.hu[::4, ::4, ::4]
         has_gas, has_tissue = ((values > UNSEEN) & (values < -700)).any(), np.mean(np.abs(values) < 200) > 0.01
         if not (has_gas and has_tissue):
-            raise InputError("This is no CT in Hounsfield units: it lacks air near −1000 or soft tissue near 0.")
+            raise NoColonScan("This is no CT in Hounsfield units: it lacks air near −1000 or soft tissue near 0.")
         return scan
 
 
-def _is_volume(path: Path) -> bool:
+def is_volume(path: Path) -> bool:
     return path.is_file() and path.name.lower().endswith(VOLUME_SUFFIXES)
 
 
 def looks_like_scan(path: Path) -> bool:
     """A quick test, for deciding whether a dropped path is meant for this plugin."""
     if path.is_dir():
-        files = (file for file in path.rglob("*") if file.is_file())
-        return any(map(dicom.is_dicom, itertools.islice(files, _FILES_TO_SNIFF)))
-    return path.is_file() and (_is_volume(path) or path.suffix.lower() == ".zip" or dicom.is_dicom(path))
+        return any(map(looks_like_scan, itertools.islice(files_under(path), _FILES_TO_SNIFF)))
+    return path.is_file() and (is_volume(path) or path.suffix.lower() == ".zip" or is_dicom(path))
 
 
 def find_scans(path: str | Path, progress: Progress = silent) -> list[ScanSource]:
@@ -60,29 +76,20 @@ def find_scans(path: str | Path, progress: Progress = silent) -> list[ScanSource
     if not path.exists():
         raise InputError("There is no such file or folder.")
     try:
-        if _is_volume(path):
+        if is_volume(path):
             return [ScanSource(path)]
         if path.is_dir() or path.suffix.lower() == ".zip":
-            return [ScanSource(path, series) for series in dicom.find_series(path, progress)]
-        if not dicom.is_dicom(path):
-            raise InputError("This is no CT scan: expected DICOM (file, folder or zip), NIfTI, NRRD or MHA.")
+            return [ScanSource(path, series) for series in find_series(path, progress)]
+        if not is_dicom(path):
+            raise NoColonScan("This is no CT scan: expected DICOM (file, folder or zip), NIfTI, NRRD or MHA.")
         if path.name.upper() == "DICOMDIR":
             return find_scans(path.parent, progress)
-        beside = dicom.find_series(path.parent, progress, nested=False)
+        beside = find_series(path.parent, progress, nested=False)
     except OSError as error:
         raise InputError(f"The path cannot be read: {error.strerror}.") from error
     if sources := [ScanSource(path.parent, series) for series in beside if path.name in series.files]:
         return sources
     raise InputError("This DICOM file is no slice of a CT volume.")
-
-
-def find_all_scans(paths: Iterable[Path], progress: Progress = silent) -> list[ScanSource]:
-    """Each scan once, though many of its slices be named."""
-    sources: list[ScanSource] = []
-    for path in paths:
-        if not any(s.series and s.path == path.parent and path.name in s.series.files for s in sources):
-            sources += [source for source in find_scans(path, progress) if source not in sources]
-    return sources
 
 
 def read_scan(path: str | Path, progress: Progress = silent) -> Scan:

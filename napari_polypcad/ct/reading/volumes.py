@@ -10,7 +10,7 @@ import numpy as np
 from napari_polypcad.compiled import in_threads
 from napari_polypcad.ct.reading.geometry import check_size, straighten, to_hu
 from napari_polypcad.ct.scan import UNSEEN, Scan
-from napari_polypcad.errors import InputError
+from napari_polypcad.errors import InputError, NoColonScan
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 VOLUME_SUFFIXES = (*NIFTI_SUFFIXES, ".nrrd", ".nhdr", ".mha", ".mhd")
@@ -59,7 +59,7 @@ def _read_nifti(path: Path) -> Scan:
     shape = image.shape[:3] + tuple(size for size in image.shape[3:] if size > 1)
     check_size(shape)
     if image.get_data_dtype().kind not in "iuf":
-        raise InputError("The volume holds colours or complex numbers, so it is no CT.")
+        raise NoColonScan("The volume holds colours or complex numbers, so it is no CT.")
     affine = image.affine[:3] * _RAS_TO_LPS[:, None] * _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
     hu = _rescaled(image.dataobj.get_unscaled().reshape(shape).T, image.dataobj.slope, image.dataobj.inter)
     scan = straighten(hu, affine[:, :3].T[::-1], affine[:, 3])
@@ -76,7 +76,7 @@ def _read_itk(path: Path) -> Scan:
     reader.ReadImageInformation()
     check_size(reader.GetSize())
     if reader.GetNumberOfComponents() != 1:
-        raise InputError("The volume holds several values a voxel, so it is no CT.")
+        raise NoColonScan("The volume holds several values a voxel, so it is no CT.")
     image = reader.Execute()
     steps = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()).T[::-1]
     return straighten(_rescaled(SimpleITK.GetArrayViewFromImage(image)), steps, np.array(image.GetOrigin()))

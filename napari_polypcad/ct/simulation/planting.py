@@ -55,6 +55,13 @@ def _wall_frame(lumen: Lumen, site: np.ndarray, radius_mm: float, rng: np.random
     return np.array([tangent, np.cross(normal, tangent), normal])
 
 
+def _is_broad(lumen: Lumen, site: np.ndarray, frame: np.ndarray, radius_mm: float) -> bool:
+    """Whether there is wall beneath a stalk's whole foot. On a thin crest the foot would be a knob of its own."""
+    turns = np.linspace(0, 2 * np.pi, 8, endpoint=False)
+    foot = np.column_stack([np.cos(turns), np.sin(turns), np.full(8, -0.8)]) * radius_mm
+    return bool(np.mean(sample_points(lumen.field, site + foot @ frame) < HALF_HEIGHT) > 0.8)
+
+
 def _draped(local: np.ndarray, openness: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """Coordinates whose height is the distance from the wall, so that a flat polyp follows curves and folds."""
     inside = openness > HALF_HEIGHT
@@ -98,6 +105,9 @@ def _plant(
     if visible.sum() < max(4, 0.6 * free_standing) or visible.sum() > 2.2 * free_standing + 10:
         return None
     if room.sum() < 0.55 * np.sum((distance > 0.8) & (distance < 3) & (local[..., 2] > 0)):
+        return None
+
+    if kind == "stalked" and not _is_broad(lumen, site, frame, shape.stalk_radius_mm):
         return None
 
     voxel_mm = float(spacing.mean())
@@ -153,7 +163,7 @@ def plant_polyps(
     decoys: int = 0,
     wanted: list[tuple[str, float]] | None = None,
 ) -> tuple[Scan, list[Polyp]]:
-    """A copy of `scan` with up to `count` polyps and `decoys` of each of DECOYS at random places on the wall of its `lumen`.
+    """A copy of `scan` with up to `count` polyps, and `decoys` of each of DECOYS, on the wall of its `lumen`.
 
     Kinds and sizes are random, unless `wanted` lists them. Sizes are measured on what stands in the lumen.
     """

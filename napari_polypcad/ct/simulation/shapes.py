@@ -39,12 +39,10 @@ class Shape:
     def stalk(self, points_mm: np.ndarray) -> np.ndarray:
         if not self.stalk_radius_mm:
             return np.full(points_mm.shape[:-1], np.inf, np.float32)
-        root = np.array([0, 0, -2.0])
-        line = self.centre_mm - root
-        along = np.clip((points_mm - root) @ line / (line @ line), 0, 1)
-        return np.linalg.norm(points_mm - root - along[..., None] * line, axis=-1) - self.stalk_radius_mm * (
-            1.25 - 0.4 * along
-        )
+        along = np.clip(points_mm @ self.centre_mm / (self.centre_mm @ self.centre_mm), 0, 1)
+        from_axis = np.linalg.norm(points_mm - along[..., None] * self.centre_mm, axis=-1)
+        # It tapers away beneath the wall, or it would come out of the back of a fold as a second polyp.
+        return from_axis - self.stalk_radius_mm * (1.25 - 0.4 * along) + 1.2 * np.maximum(-points_mm[..., 2], 0)
 
 
 def random_shape(kind: str, size_mm: float, rng: np.random.Generator) -> Shape:

@@ -54,7 +54,7 @@ class ColonPanel(QWidget):
             "Missed", "Go to the largest patch of wall that has not been on the screen", flying.go_to_missed
         )
         self.coverage = text_label()
-        self._in_flight = row(speed, angle, self.missed)
+        self._in_flight = row(speed, angle, self.missed, stretch=speed)
 
         layout = QVBoxLayout(self)
         layout.setContentsMargins(2, 4, 2, 2)
@@ -90,8 +90,10 @@ class ColonPanel(QWidget):
                 f"<td><font color='#{bytes(colour).hex()}'>■</font> {'</td><td>'.join(part.cells())}</td>"
                 for part, colour in zip(quality.segment_quality(*state), SEGMENT_RGB, strict=True)
             ]
-            header = "".join(f"<th align=left>{title}</th>" for title in quality.HEADER)
-            self.table.setText(f"<table width=100%><tr>{header}</tr><tr>{'</tr><tr>'.join(rows)}</tr></table>")
+            header = "".join(f"<th align=left>{title}&nbsp;</th>" for title in quality.HEADER)
+            self.table.setText(
+                f"<table width=100% style='font-size: 11px'><tr>{header}</tr><tr>{'</tr><tr>'.join(rows)}</tr></table>"
+            )
 
     def _picture(self, width: int, height: int) -> np.ndarray | str:
         if not ((scan := self.session.active) and scan.detection):

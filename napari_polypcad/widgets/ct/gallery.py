@@ -85,7 +85,9 @@ class Gallery(QWidget):
 
     def _words(self, entry: Entry) -> str:
         scan, mark = self.session.active, entry.mark
-        score = f"score {entry.score:.2f}" if entry.candidate else "" if mark.added else "no longer found"
+        score = (
+            f"score {entry.score:.2f}" if entry.candidate else entry.size_source if mark.added else "no longer found"
+        )
         place = f"{scan.segment(entry)}, {scan.distance_mm(entry) / 10:.0f} cm" if scan and scan.detection else ""
         is_new = any(entry.candidate is new.candidate for new in self.session.changes[0])
         state = [

@@ -1,27 +1,21 @@
 """napari's layers as views of the session. A layer that the user deletes comes back with the next detection."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import napari
 import numpy as np
-from napari.layers import Image, Labels, Layer, Points, Surface
-from napari.utils.colormaps import Colormap, DirectLabelColormap
+from napari.layers import Image, Layer
 from qtpy.QtCore import QObject, QTimer
 
-from napari_polypcad.ct.pictures.drawing import PATCH_RGB, RING_RGB
 from napari_polypcad.ct.pictures.slices import window_limits
 from napari_polypcad.ct.scan import Grid
-from napari_polypcad.review.marks import VERDICT_RGB
-from napari_polypcad.widgets.ct import orientation
+from napari_polypcad.widgets.ct import orientation, overlays
 from napari_polypcad.widgets.ct.focus import Focus
 from napari_polypcad.widgets.ct.open_scan import Scene
+from napari_polypcad.widgets.ct.overlays import LUMEN, MESH
 from napari_polypcad.widgets.ct.reader import METADATA_KEY
 
-LUMEN, MESH, RINGS, PATCHES, MARKS = "Lumen", "Colon mesh", "Rings", "Patches", "Marks"
-_MM = ("mm",) * 3
-_PLAIN = Colormap(["#d9a08c", "#d9a08c"], name="mucosa")
-_BY_SHAPE = Colormap(["#ff2010", "#ffb030", "#e8e4d0", "#8fb8c8", "#3050b0"], name="shape index")
 _SETTLE_MS = 120
 
 
@@ -33,12 +27,13 @@ class Layers(QObject):
         self.viewer, self.focus, self.session = viewer, focus, focus.session
         self._own: dict[str, Layer] = {}
         self._scene: Scene | None = None
+        self._fitted: Grid | None = None
         self._must_jump = self._is_steering = False
         self._steps: Iterator[None] = iter(())
         self._timer = QTimer(self)
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(self._next_step)
-        self._subscriptions = [
+        self._subscriptions: list[tuple[Any, Callable[..., None]]] = [
             (viewer.dims.events.ndisplay, self._on_display_mode),
             (viewer.dims.events.order, self._orient),
             (viewer.dims.events.point, self._on_slice),
@@ -48,6 +43,15 @@ class Layers(QObject):
         ]
         for event, handler in self._subscriptions:
             event.connect(handler)
+
+        def before_display_mode(event: Any) -> None:
+            self._before_display_mode()
+
+        # napari calls its own handlers first, going by module name, and would spend seconds on sending the whole CT
+        # to the graphics card before it is hidden.
+        before_display_mode.__module__ = f"napari.{__name__}"
+        viewer.dims.events.ndisplay.connect(before_display_mode, position="first")
+        self._subscriptions.append((viewer.dims.events.ndisplay, before_display_mode))
         viewer.mouse_drag_callbacks.append(self._on_mouse)
         for signal in (self.session.entries_changed, focus.restyled):
             signal.connect(self._update_soon)
@@ -87,8 +91,8 @@ class Layers(QObject):
         if not (scan and scan.scene):
             self._remove_own()
         elif scan.scene is not self._scene:
-            for layer in self._own.values():
-                layer.visible = False
+            self._hide(*overlays.NAMES)
+            self._scene = None
         self._show_ct()
         self._orient()
         self._update_soon()
@@ -100,27 +104,31 @@ class Layers(QObject):
             if layer.visible != (wanted := layer is active and (is_flat or MESH not in self._own)):
                 layer.visible = wanted
 
-    def _show_own(self) -> None:
-        is_flat, patches = self.viewer.dims.ndisplay == 2, self.focus.display.patches
-        for name, wanted in {
-            LUMEN: is_flat,
-            MESH: not is_flat,
-            RINGS: patches,
-            PATCHES: patches,
-            MARKS: patches,
-        }.items():
-            if name in self._own and self._own[name].visible != wanted:
-                self._own[name].visible = wanted
+    def _show_own(self) -> Iterator[None]:
+        """Only when what is wanted changes, so that a layer which the user hid stays hidden."""
+        is_flat = self.viewer.dims.ndisplay == 2
+        for name, layer in list(self._own.items()):
+            wanted = {LUMEN: is_flat, MESH: not is_flat}.get(name, self.focus.display.patches)
+            if layer.metadata.get("wanted") != wanted:
+                layer.visible = layer.metadata["wanted"] = wanted
+                yield
+
+    def _hide(self, *names: str) -> None:
+        for layer in (self._own[name] for name in names if name in self._own):
+            layer.visible = layer.metadata["wanted"] = False
+
+    def _before_display_mode(self) -> None:
+        if self.viewer.dims.ndisplay == 3:
+            self._show_ct()
+        self._hide(LUMEN, MESH)
 
     def _on_display_mode(self) -> None:
         self._show_ct()
-        self._show_own()
         self._orient()
         if self.session.active and self.viewer.dims.ndisplay == 3:
             orientation.face_the_front(self.viewer)
-            self.viewer.fit_to_view()
-        else:
-            self._jump_soon()
+        self._fit()
+        self._jump_soon()
 
     def _orient(self) -> None:
         if self._active_ct():
@@ -162,95 +170,54 @@ class Layers(QObject):
         finally:
             self._is_steering = False
 
-    def _put(self, layer: Layer) -> None:
-        if old := self._own.get(layer.name):
-            place = self.viewer.layers.index(old)
-            self.viewer.layers.remove(old)
-        else:
-            place = len(self.viewer.layers)
-        self._own[layer.name] = layer
-        self.viewer.layers.insert(place, layer)
-
     def _update(self) -> Iterator[None]:
         scan, ct, display = self.session.active, self._active_ct(), self.focus.display
         if scan is None or ct is None or (shown := self.focus.shown_scan) is None:
             return
+        if self._fitted is not ct.metadata[METADATA_KEY].scan.grid:
+            self._fitted = ct.metadata[METADATA_KEY].scan.grid
+            self._fit()
+            self.viewer.layers.selection.active = ct  # the status bar shows the selected layer's values
+            yield
         if ct.data is not shown.hu:
             ct.data = shown.hu
         if ct.metadata.get("window") != display.window:
             ct.metadata["window"], ct.contrast_limits_range = display.window, (-1024, 3071)
             ct.contrast_limits = window_limits(display.window)
-        if scan.scene and scan.scene is not self._scene:
-            yield from self._add_scene(scan.scene, scan.found.wall.grid)
-            self.viewer.layers.selection.active = ct
-        if (mesh := self._own.get(MESH)) and mesh.colormap.name != (
-            colours := _BY_SHAPE if display.mesh_by_shape else _PLAIN
-        ).name:
-            mesh.colormap = colours
-        self._fill_points()
-        self._show_ct()
-        self._show_own()
         if self._must_jump:
             self._jump()
             self._must_jump = False
+        self._show_ct()
+        if scan.scene:
+            yield from self._update_own(scan.scene, ct)
 
-    def _add_scene(self, scene: Scene, grid: Grid) -> Iterator[None]:
-        colours = DirectLabelColormap(color_dict={1: "#40c080", None: "transparent"})
-        lumen = Labels(
-            scene.lumen_mask,
-            name=LUMEN,
-            translate=grid.origin_mm,
-            units=_MM,
-            colormap=colours,
-            opacity=0.2,
-            visible=False,
-        )
-        lumen.editable = False
-        self._put(lumen)
-        yield
-        data = scene.mesh.vertices[:, ::-1].astype(np.float32), scene.mesh.faces, scene.shape_index
-        self._put(
-            Surface(
-                data, name=MESH, units=_MM, colormap=_PLAIN, contrast_limits=(-1, 1), shading="smooth", visible=False
-            )
-        )
-        for name in (RINGS, PATCHES, MARKS):
-            if name not in self._own:
+    def _update_own(self, scene: Scene, ct: Image) -> Iterator[None]:
+        for name in overlays.NAMES:
+            yield
+            if name not in self._own and scene is not self._scene:
+                self._own[name] = self.viewer.add_layer(overlays.new_layer(name, scene))
                 yield
-                self._put(
-                    Points(ndim=3, name=name, units=_MM, blending="translucent_no_depth", border_width=0, visible=False)
-                )
+                self.viewer.layers.selection.active = ct
+                yield
+            if layer := self._own.get(name):
+                overlays.fill(layer, name, scene, self.session.order(), by_shape=self.focus.display.mesh_by_shape)
         self._scene = scene
-        yield
-
-    def _fill_points(self) -> None:
-        entries = self.session.order()
-        found = [entry.candidate for entry in entries if entry.candidate]
-        for name, sets, colour in (
-            (RINGS, [candidate.ring_lps_mm for candidate in found], RING_RGB),
-            (PATCHES, [candidate.patch_lps_mm for candidate in found], PATCH_RGB),
-        ):
-            points = np.concatenate([np.empty((0, 3)), *sets])[:, ::-1]
-            if (layer := self._own.get(name)) and not np.array_equal(layer.data, points):
-                layer.current_size, layer.current_face_color = 1.2, np.append(np.divide(colour, 255), 1)
-                layer.data = np.empty((0, 3))
-                layer.data = points
-                layer.editable = False
-        if layer := self._own.get(MARKS):
-            layer.data = np.reshape([entry.centre_lps_mm[::-1] for entry in entries], (-1, 3))
-            if entries:
-                layer.size = [entry.size_mm + 12 for entry in entries]
-                layer.face_color, layer.border_width = "transparent", 0.06
-                layer.border_color = np.divide([(*VERDICT_RGB[entry.mark.verdict], 255) for entry in entries], 255)
-            layer.editable = False
+        yield from self._show_own()
+        self._show_ct()
 
     def _jump(self) -> None:
         dims, world = self.viewer.dims, self.focus.crosshair[::-1]
         dims.set_point(range(dims.ndim - 3, dims.ndim), world.tolist())
-        if dims.ndisplay == 3:
-            self.viewer.scene.camera.center = tuple(world[np.array(dims.displayed) - (dims.ndim - 3)])
-        elif self._is_zoomed_in():
-            self.viewer.scene.camera.center = (0, *world[np.array(dims.displayed) - (dims.ndim - 3)])
+        camera, shown = self.viewer.scene.camera, world[np.array(dims.displayed) - (dims.ndim - 3)]
+        if np.abs(shown - camera.center[-len(shown) :]).max() * camera.zoom > 0.48 * min(self.viewer.canvas.size):
+            camera.center = (*camera.center[: 3 - len(shown)], *shown)
 
-    def _is_zoomed_in(self) -> bool:
-        return min(self.viewer.canvas.size) / self.viewer.scene.camera.zoom < 250
+    def _fit(self) -> None:
+        """To the active scan alone, though the other position's hidden layer may lie elsewhere."""
+        dims, camera = self.viewer.dims, self.viewer.scene.camera
+        if ct := self._active_ct():
+            subject = self._own.get(MESH, ct) if dims.ndisplay == 3 else ct
+            low, high = subject.extent.world[:, np.array(dims.displayed) - (dims.ndim - 3)]
+            camera.center = (*camera.center[: 3 - len(low)], *(low + high) / 2)
+            # Hidden canvases have no size.
+            camera.zoom = max(min(self.viewer.canvas.size), 200) / (high - low).max() * 0.92

@@ -39,7 +39,7 @@ class Notices(QWidget):
     def _notes(self) -> list[str]:
         notes = [self.session.model_warning]
         if scan := self.session.active:
-            notes += [scan.warning, *(scan.detection.notes if scan.detection else scan.scan.notes)]
+            notes += [scan.loaded.trouble, scan.warning, *(scan.detection.notes if scan.detection else scan.scan.notes)]
             if len(scan.loaded.offered) > len(self.session.scans):
                 notes.append(f"{len(scan.loaded.offered)} series were found; choose others in the list above.")
             if changed := self.session.settings.departures(DEFAULTS):

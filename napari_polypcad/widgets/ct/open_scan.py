@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_polypcad.ct.colon.linking import link_centrelines
 from napari_polypcad.ct.lumen import Lumen
 from napari_polypcad.ct.mesh import Mesh
 from napari_polypcad.ct.model import Model
@@ -12,7 +13,7 @@ from napari_polypcad.ct.pictures.inside import look, paint
 from napari_polypcad.ct.pipeline import Detection, Pipeline
 from napari_polypcad.ct.raycast import cast
 from napari_polypcad.ct.sampling import sample_points
-from napari_polypcad.ct.scan import Scan
+from napari_polypcad.ct.scan import Scan, Triple
 from napari_polypcad.ct.settings import Settings
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress
@@ -27,7 +28,9 @@ class Scene:
 
     mesh: Mesh
     shape_index: np.ndarray
+    light: np.ndarray
     lumen_mask: np.ndarray
+    origin_mm: Triple
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,7 @@ class OpenScan(Reading):
         """Of the last run, for previews."""
         self.cleansed: Scan | None = None
         self.warning = ""
+        sample_points(self.scan.hu, np.zeros(3))  # loads the kernel for the slice views, as in _scene
         try:
             detection = self.stored_detection()
         except InputError as error:
@@ -63,10 +67,10 @@ class OpenScan(Reading):
         # Each kernel's first call loads or compiles it, which must not happen on the GUI thread.
         paint(look(wall, Camera.facing(points[0], points[-1], 90), 4, 4))
         cast(wall.field, wall.iso_level, np.zeros(3), np.eye(3))
-        sample_points(self.scan.hu, points)
         detection.centreline.distance_mm(points[0])
+        link_centrelines(detection.centreline, detection.centreline)
         progress("Preparing the views", 0.3)
-        return Scene(*wall.overview(), wall.lumen_mask())
+        return Scene(*wall.overview(), wall.lumen_mask(), wall.grid.origin_mm)
 
     def detect(self, settings: Settings, model: Model, progress: Progress) -> Outcome:
         detection = self.pipeline.run(settings, model, progress)

@@ -52,7 +52,7 @@ def label_sides(viewer: napari.Viewer, *, visible: bool) -> None:
     for position, (row, sign) in _LABELS.items():
         name = f"polypcad_{position}"
         if visible and name not in overlays:
-            overlays[name] = TextOverlay(position=position, color=_LABEL_COLOUR, font_size=12)
+            overlays[name] = TextOverlay(position=position, color=_LABEL_COLOUR, font_size=12, box_color="black")
         if name in overlays:
             overlays[name].text = side_letter(sign * directions[row])
             overlays[name].visible = visible

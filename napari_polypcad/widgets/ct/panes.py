@@ -128,9 +128,9 @@ class InsidePane(PictureView):
         canvas = Canvas(paint(self.seen, beneath=beneath, tints=_patch_and_ring(focus) if is_circling else ()))
         if focus.display.patches and focus.orbit is None:
             self._ring_marks(canvas, self.seen)
-        canvas.write(3, 1, "Preview" if focus.preview else f"{focus.distance_mm / 10:.0f} cm from the rectum")
+        canvas.write(3, 1, "Preview" if focus.preview else f"{focus.distance_mm / 10:.0f} cm from rectum")
         for n, (name, colour) in enumerate(ATTENUATION_RGB.items() if beneath else ()):
-            canvas.write(3 + 42 * n, shape[0] - 2, name, "ld", colour)
+            canvas.write(3 + (0, 28, 52, 96)[n], shape[0] - 2, name, "ld", colour)
         return canvas.pixels()
 
     def _ring_marks(self, canvas: Canvas, view: InsideView) -> None:

@@ -8,8 +8,9 @@ from typing import Any
 import napari
 
 from napari_polypcad.ct.pictures.slices import window_limits
-from napari_polypcad.ct.reading import ScanSource, find_all_scans, looks_like_scan
+from napari_polypcad.ct.reading import ScanSource, looks_like_scan, search
 from napari_polypcad.ct.scan import Scan
+from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress
 from napari_polypcad.widgets.waiting import wait_for
 
@@ -27,6 +28,7 @@ class Loaded:
     source: ScanSource | None = None
     offered: tuple[ScanSource, ...] = ()
     """All the series that were found with it."""
+    trouble: str = ""
 
     def layer_data(self) -> LayerData:
         options = {
@@ -44,10 +46,19 @@ class Loaded:
 
 def load_paths(paths: Sequence[Path], progress: Progress) -> list[Loaded]:
     """One scan or a pair. Of more series the longest is read, and the widget offers the others."""
-    offered = tuple(find_all_scans(paths, progress))
-    longest = max(offered, key=lambda source: source.series.frames if source.series else 0)
-    chosen = offered if len(offered) <= MAX_OPEN_SCANS else (longest,)
-    return [Loaded(source.read(progress), source.description, source, offered) for source in chosen]
+    offered, errors = search(paths, progress)
+    is_pair = len(offered) <= MAX_OPEN_SCANS
+    scans: list[tuple[Scan, ScanSource]] = []
+    for source in offered if is_pair else sorted(offered, key=lambda each: -each.series.frames if each.series else 0):
+        try:
+            if is_pair or not scans:
+                scans.append((source.read(progress), source))
+        except InputError as error:
+            errors.append(InputError(f"{source.description}: {error}"))
+    if not scans:
+        raise errors[0]
+    trouble = " ".join(f"Not opened: {error}" for error in errors[:3])
+    return [Loaded(scan, source.description, source, tuple(offered), trouble) for scan, source in scans]
 
 
 def load_demo(progress: Progress) -> list[Loaded]:

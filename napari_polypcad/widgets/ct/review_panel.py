@@ -89,10 +89,8 @@ class ReviewPanel(QWidget):
         self._pair = pair = self.session.current_pair()
         self.pair_row.setVisible(pair is not None)
         if pair:
-            lead = "Paired with" if pair.confirmed else "Same as"
-            self.pair_words.setText(
-                f"{lead} {pair.other.name}, {pair.other.size_mm:.0f} mm, in the other scan ({KEYS['other scan']}){'' if pair.confirmed else '?'}"
-            )
+            other = f"{pair.other.name}, {pair.other.size_mm:.0f} mm, in the other scan ({KEYS['other scan']})"
+            self.pair_words.setText(f"Paired with {other}" if pair.confirmed else f"Same as {other}?")
             self.join.setVisible(not pair.confirmed)
 
     def _settle_pair(self, edits: Callable[[Reading, Reading, pairing.Pair], list[Edit]]) -> None:

@@ -113,14 +113,11 @@ class ScanBar(QWidget):
         if fresh:
             self.session.set_scans(kept, None)
             self.adopter.start(
-                lambda progress: [OpenScan(each, progress) for each in fresh], lambda new: self._take(kept, new)
+                lambda progress: [OpenScan(each, progress) for each in fresh],
+                lambda new: self.session.set_scans(kept + new, new[0]),
             )
         else:
             self.session.set_scans(kept, self.session.active if self.session.active in kept else next(iter(kept), None))
-
-    def _take(self, kept: list[OpenScan], new: list[OpenScan]) -> None:
-        self.session.set_scans(kept + new, new[0])
-        self.viewer.fit_to_view()
 
     def _list_scans(self) -> None:
         scans = self.session.scans

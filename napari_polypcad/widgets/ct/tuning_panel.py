@@ -6,7 +6,7 @@ from typing import Any
 from magicgui import widgets as gui
 from qtpy.QtCore import QTimer
 from qtpy.QtGui import QShowEvent
-from qtpy.QtWidgets import QInputDialog, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QInputDialog, QLabel, QVBoxLayout, QWidget
 
 from napari_polypcad.ct.bumps import BumpSettings
 from napari_polypcad.ct.lumen import LumenSettings
@@ -90,6 +90,8 @@ class TuningPanel(QWidget):
         self.controls, self.models, self.previewer = _controls(), ModelPanel(self.session), Worker(self)
         self.controls.margins = (0, 0, 0, 0)
         self.controls.native.layout().setSpacing(1)
+        for label in self.controls.native.findChildren(QLabel):
+            label.setFixedWidth(150)
         self._wanted, self._is_showing = DEFAULTS, False
         self._run = QTimer(self)
         self._run.setSingleShot(True)

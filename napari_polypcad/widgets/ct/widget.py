@@ -77,7 +77,7 @@ class ColonographyWidget(QWidget):
             self.flying.worker,
         )
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(4, 2, 4, 2)
+        layout.setContentsMargins(4, 8, 4, 2)
         layout.setSpacing(4)
         for part in (
             self.scan_bar,

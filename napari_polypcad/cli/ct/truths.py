@@ -1,0 +1,52 @@
+"""From the options of `train ct` and `evaluate ct` to cases."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from napari_polypcad.cli.console import complain
+from napari_polypcad.cohort import Runner
+from napari_polypcad.ct.learning.annotations import read_annotations
+from napari_polypcad.ct.learning.cases import Case
+from napari_polypcad.ct.learning.gathering import gather_cases
+from napari_polypcad.ct.learning.recipes import Recipe, Truth
+from napari_polypcad.ct.reading import search
+from napari_polypcad.ct.simulation.conditions import CONDITIONS
+from napari_polypcad.errors import InputError
+from napari_polypcad.progress import Progress
+from napari_polypcad.review.database import data_folder
+from napari_polypcad.review.truths import reviewed_truths
+
+
+def recipes_of(
+    scans: list[Path] | None, polyps: Path | None, verdicts: bool, rounds: int | None, seed: int, progress: Progress
+) -> list[Recipe]:
+    if polyps and verdicts:
+        raise InputError("Give --polyps or --verdicts, not both.")
+    sources, errors = search(scans or [], progress)
+    if errors and not sources:
+        raise errors[0]
+    for error in errors:
+        complain(str(error))
+    if polyps:
+        truths = read_annotations(polyps, sources)
+    elif verdicts:
+        truths = reviewed_truths(sources)
+    else:
+        truths = [Truth(source) for source in sources]
+    if not truths:
+        raise InputError("Name some scans, or give --polyps or --verdicts with scans that have them.")
+    is_real = bool(polyps or verdicts)
+    planted = range(rounds if rounds is not None else 0 if is_real else len(CONDITIONS))
+    return [Recipe(truth, n, seed) for truth in truths for n in [*([None] if is_real else []), *planted]]
+
+
+def cases_of(recipes: Sequence[Recipe], runner: Runner, progress: Progress) -> tuple[list[Case], list[str]]:
+    """Also a sentence for each scan that was lost."""
+    cases, lost = gather_cases(recipes, data_folder() / "cases", runner, progress)
+    if not cases:
+        raise InputError(
+            lost[0] if lost else "There is nothing to work on: --rounds is 0 and no real polyps are given."
+        )
+    for sentence in lost:
+        complain(sentence)
+    return cases, lost

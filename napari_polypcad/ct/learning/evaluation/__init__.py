@@ -1,0 +1,1 @@
+"""Measuring detection, and the report of it."""

@@ -1,0 +1,132 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from napari_polypcad.ct.cleansing import cleansed
+from napari_polypcad.ct.lumen import segment
+from napari_polypcad.ct.model import load_model
+from napari_polypcad.ct.pipeline import Pipeline, detect
+from napari_polypcad.ct.sampling import sample_points
+from napari_polypcad.ct.scan import Scan
+from napari_polypcad.ct.settings import DEFAULTS, OperatingPoint
+from napari_polypcad.ct.simulation.abdomen import demo_case, folded_tube, render_abdomen
+from napari_polypcad.ct.simulation.planting import plant_polyps
+from napari_polypcad.ct.smoothing import Motion, SmoothingSettings
+from napari_polypcad.ct.surface import SurfaceSettings
+from napari_polypcad.ct.volume import working_volume
+from napari_polypcad.errors import Cancelled
+from tests.scans import KNOTS, SHAPE, clean_colon, flagged, gaps_mm, small_colon
+
+
+def lumen_of(scan):
+    return segment(working_volume(scan))
+
+
+@pytest.mark.parametrize("fluid_hu", [250.0, 600.0, 1100.0])
+def test_the_lumen_holds_air_and_fluid_with_no_gutter_between(fluid_hu):
+    scan, tube = clean_colon(fluid_hu=fluid_hu), folded_tube(KNOTS, SHAPE, np.random.default_rng(0))
+    lumen = lumen_of(scan)
+    assert lumen.materials.fluid_hu == pytest.approx(fluid_hu, rel=0.1)
+    assert lumen.volume_ml == pytest.approx(tube.sum() / 1000, rel=0.04)
+    inner = np.argwhere(ndimage.binary_erosion(tube == 1, iterations=2))
+    assert sample_points(lumen.field, lumen.grid.to_index(scan.grid.to_lps(inner))).min() > 0.7
+
+
+@pytest.mark.parametrize(("turn", "gravity"), [(0, (0, 1, 0)), (1, (0, 0, 1)), (2, (0, -1, 0)), (3, (0, 0, -1))])
+def test_gravity_comes_from_the_fluid_and_overrules_the_tag(turn, gravity):
+    scan = clean_colon()
+    turned = Scan(np.rot90(scan.hu, turn, (1, 2)).copy(), scan.grid, tagged_gravity=(1, 0, 0))
+    assert lumen_of(turned).materials.gravity == gravity
+
+
+def test_a_colon_without_tagging_or_fluid_is_searched():
+    for scan in (clean_colon(fluid_hu=15.0), clean_colon(fluid_share=0.0)):
+        lumen = lumen_of(scan)
+        assert lumen.materials.fluid_hu is None
+        planted, (polyp,) = plant_polyps(scan, lumen, 1, np.random.default_rng(1), wanted=[("sessile", 9)])
+        assert gaps_mm(polyp.centre_lps_mm, flagged(detect(planted))) < 3
+    assert any("untagged" in note for note in lumen_of(clean_colon(fluid_hu=15.0)).notes)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_polyp_gets_one_mark_of_its_size(seed):
+    scan, polyps = small_colon(seed)
+    detection = detect(scan)
+    for polyp in polyps:
+        (candidate,) = [
+            c
+            for c in detection.candidates
+            if np.linalg.norm(np.subtract(c.centre_lps_mm, polyp.centre_lps_mm)) < polyp.size_mm / 2
+        ]
+        assert detection.is_flagged(candidate)
+        assert candidate.size_mm == pytest.approx(polyp.size_mm, abs=1.8)
+    assert len(flagged(detection)) <= len(polyps) + 1
+    scores = [candidate.score for candidate in detection.candidates]
+    assert scores == sorted(scores, reverse=True)
+
+
+@pytest.mark.parametrize("radius_mm", [8, 15, 22, 28])
+def test_a_large_plain_lesion_scores_high_though_the_simulator_never_made_it(radius_mm):
+    z, y, x = np.indices((150, 170, 190), np.float32)
+    tube = 42 - np.sqrt((y - 80) ** 2 + (x - 95) ** 2 + np.maximum(np.abs(z - 75) - 20, 0) ** 2)
+    lesion = np.sqrt((z - 75) ** 2 + (y - 80) ** 2 + (x - 135) ** 2) - radius_mm
+    scan = render_abdomen(np.clip(0.5 + np.minimum(tube, lesion), 0, 1), np.random.default_rng(0), fluid_share=0)
+    best = detect(scan).candidates[0]
+    assert best.score > 0.8
+    assert gaps_mm(best.centre_lps_mm, scan.grid.to_lps([[75, 80, 135]])) < radius_mm
+    assert best.size_mm == pytest.approx(2 * radius_mm, rel=0.25)
+
+
+def test_invented_texture_without_a_shape_is_not_found():
+    scan = clean_colon()
+    planted, decoys = plant_polyps(scan, lumen_of(scan), 0, np.random.default_rng(0), decoys=4)
+    shams = [decoy.centre_lps_mm for decoy in decoys if decoy.kind == "sham"]
+    assert len(shams) >= 2
+    assert gaps_mm(shams, flagged(detect(planted))).min() > 6
+
+
+def test_the_papers_model_ranks_polyps_near_the_top():
+    scan, polyps = small_colon()
+    top = [c.centre_lps_mm for c in detect(scan, model=load_model("paper")).candidates[:6]]
+    assert gaps_mm([polyp.centre_lps_mm for polyp in polyps], top).max() < 4
+
+
+def test_only_the_stages_after_a_change_rerun():
+    pipeline = Pipeline(small_colon()[0])
+    assert {"segment", "smooth", "mesh", "describe", "rank", "centreline"} <= set(pipeline.run().seconds)
+    assert not pipeline.run(replace(DEFAULTS, operating_point=OperatingPoint(0.9))).seconds
+    assert set(pipeline.run(replace(DEFAULTS, surface=SurfaceSettings(0.6))).seconds) == {"mesh", "describe", "rank"}
+    assert "segment" not in pipeline.run(replace(DEFAULTS, smoothing=SmoothingSettings(Motion.AFFINE))).seconds
+
+
+@pytest.mark.parametrize("stage", ["Segmenting", "Smoothing", "Meshing", "Detecting", "Tracing the colon"])
+def test_a_cancelled_run_leaves_the_pipeline_sound(stage):
+    def cancel(name, fraction):
+        if name == stage and fraction > 0:
+            raise Cancelled
+
+    pipeline = Pipeline(small_colon()[0])
+    with pytest.raises(Cancelled):
+        pipeline.run(progress=cancel)
+    np.testing.assert_array_equal(flagged(pipeline.run()), flagged(detect(small_colon()[0])))
+
+
+def test_cleansing_empties_the_fluid_and_keeps_the_polyps():
+    scan, polyps = small_colon()
+    hu = cleansed(scan, detect(scan).wall).hu
+    assert np.mean(hu[:, :82][scan.hu[:, :82] > 500] < -500) > 0.97
+    centres = scan.grid.to_index([polyp.centre_lps_mm for polyp in polyps])
+    assert sample_points(hu, centres).min() > -100
+    np.testing.assert_array_equal(hu[:, 88:], scan.hu[:, 88:])
+
+
+def test_the_demo_abdomen_shows_the_colon_alone_and_its_polyps():
+    scan, polyps = demo_case()
+    detection = detect(scan)
+    wall = detection.wall
+    for organ in ([395, 160, 110], [345, 86, 200], [200, 5, 5], [229, 195, 180]):  # lung, stomach, outside, spine
+        assert sample_points(wall.field, wall.grid.to_index(scan.grid.to_lps(organ))) < 0.1
+    assert gaps_mm([p.centre_lps_mm for p in polyps if p.size_mm >= 6], flagged(detection)).max() < 4
+    assert not detection.centreline.doubts
