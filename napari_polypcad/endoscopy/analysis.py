@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_polypcad.endoscopy.field import View, bounding_box, find_view
-from napari_polypcad.endoscopy.masks import read_mask, split_polyps
+from napari_polypcad.endoscopy.masks import MAX_POLYPS, read_mask, split_polyps
 from napari_polypcad.endoscopy.model import FrameModel, Prediction, load_model
 from napari_polypcad.endoscopy.networks import Network, shipped_outliner
 from napari_polypcad.endoscopy.outlines import find_outlines
@@ -39,6 +39,8 @@ class Polyp:
     """Where its outline is from: 'automatic', 'given', 'refined' or 'corrected'."""
     prediction: Prediction | None
     """None where no class can be given; the notes say why."""
+    confidence: float | None = None
+    """Of an automatic outline: how sure the network is that this is a polyp, from 0.5 to 1. Not calibrated."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +53,14 @@ class Analysis:
     notes: tuple[str, ...]
 
 
-def automatic_outlines(view: View, outliner: Network, thorough: bool) -> np.ndarray:
+def _searched(view: View, flaw: Flaw | None, models: Models, thorough: bool) -> Analysis:
+    found = [] if flaw in (Flaw.FOREIGN, Flaw.TINY) else find_outlines(view, models.outliner, thorough=thorough)
     numbers = np.zeros(view.frame_shape, np.uint8)
-    for number, outline in enumerate(find_outlines(view, outliner, thorough=thorough)[:255], 1):
+    for number, outline in enumerate(found[:MAX_POLYPS], 1):
         numbers[view.to_frame(outline.mask) & (numbers == 0)] = number
-    return numbers
+    analysis = judge(view, flaw, numbers, "automatic", models.classifier)
+    polyps = (replace(polyp, confidence=found[polyp.number - 1].confidence) for polyp in analysis.polyps)
+    return replace(analysis, polyps=tuple(polyps))
 
 
 def refined(view: View, rough: np.ndarray) -> np.ndarray:
@@ -106,16 +111,14 @@ def analyse_frame(
     """Outline and classify the polyps of one frame.
 
     `frame` is (rows, columns, 3) RGB. `mask`, an array of the frame's size or a file, is non-zero on polyps; without
-    it they are found automatically. With `refine` its outlines are taken as rough. Video is searched without `thorough`,
-    which is described at `find_outlines`.
+    it they are found automatically. With `refine` its outlines are taken as rough.
+    For `thorough`, see `find_outlines`.
     """
     models = models or Models()
     view = find_view(as_rgb(frame))
     flaw = find_flaw(view)
     if mask is None:
-        nothing = np.zeros(view.frame_shape, np.uint8)
-        outlines = nothing if flaw in (Flaw.FOREIGN, Flaw.TINY) else automatic_outlines(view, models.outliner, thorough)
-        return judge(view, flaw, outlines, "automatic", models.classifier)
+        return _searched(view, flaw, models, thorough)
     if isinstance(mask, Path):
         mask = read_mask(mask, view.frame_shape)
     if mask.shape != view.frame_shape:

@@ -1,11 +1,13 @@
 """Video, decoded a frame at a time."""
 
 import hashlib
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +15,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
+from napari_polypcad.endoscopy.field import resize
 from napari_polypcad.endoscopy.pictures import check_size
 from napari_polypcad.errors import InputError
 
@@ -72,7 +75,8 @@ class Clip(ABC):
 class _Timing:
     stamps: np.ndarray
     """Of the packets, ascending."""
-    keyframes: np.ndarray
+    keyframes: dict[float, int]
+    """The checksum of each by its stamp."""
     by_decoding_order: bool
     """AVI stores no presentation times, so there a frame is known by the packet that releases it."""
     delay: int
@@ -80,9 +84,14 @@ class _Timing:
     seconds: np.ndarray
     promised: int
 
+    def is_known_keyframe(self, packet: av.Packet) -> bool:
+        """After a jump, some containers guess the first stamps wrongly."""
+        stamp = packet.dts if self.by_decoding_order else packet.pts
+        return stamp is not None and self.keyframes.get(stamp) == zlib.crc32(packet)
 
-def _decoded(container: InputContainer) -> Iterator[av.VideoFrame]:
-    for packet in container.demux(container.streams.video[0]):
+
+def _decoded(packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
+    for packet in packets:
         try:
             yield from packet.decode()
         except av.InvalidDataError:
@@ -91,6 +100,8 @@ def _decoded(container: InputContainer) -> Iterator[av.VideoFrame]:
 
 def _upright(frame: av.VideoFrame, pixel_aspect: float) -> np.ndarray:
     pixels = frame.to_ndarray(format="rgb24", width=round(frame.width * pixel_aspect))
+    if frame.interlaced_frame:  # its two fields show different moments, and their comb would pass for texture
+        pixels = resize(pixels[::2], pixels.shape)
     return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
 
 
@@ -122,25 +133,27 @@ class Video(Clip):
             video, rows = container.streams.video[0], []
             for packet in container.demux(video):
                 if packet.size:
-                    rows.append((packet.pts, packet.dts, packet.is_keyframe, packet.is_discard))
+                    checksum = zlib.crc32(packet) if packet.is_keyframe else -1
+                    rows.append((packet.pts, packet.dts, checksum, packet.is_discard))
                 if len(rows) > MAX_FRAMES:
                     raise InputError(f"{self.path.name} has more than the limit of {MAX_FRAMES:,} frames.")
-            presented, decoded, key, hidden = np.array(rows, float).reshape(-1, 4).T
+            presented, decoded, checksums, hidden = np.array(rows, float).reshape(-1, 4).T
             by_decoding_order = container.format.name == "avi" or bool(np.isnan(presented).any())
             stamps = decoded if by_decoding_order else presented
             tick, rate = float(video.time_base or 0), float(video.guessed_rate or USUAL_RATE)
             promised = video.frames - int(hidden.sum())
         with self._opened() as container:
-            first = next(_decoded(container), None)
+            first = next(_decoded(container.demux(video=0)), None)
         if first is None:
             raise InputError(f"No frame of {self.path.name} can be decoded.")
         if np.isnan(stamps).any():  # a bare stream: it can only be counted through
-            return _Timing(np.empty(0), np.empty(0), True, 0, np.arange(len(stamps)) / rate, promised)
+            return _Timing(np.empty(0), {}, True, 0, np.arange(len(stamps)) / rate, promised)
         shown = np.sort(stamps[hidden == 0])
         delay = int(np.searchsorted(shown, first.dts or 0)) if by_decoding_order else 0
         if by_decoding_order:  # AVI counts the empty packets that stand for repeated frames
             promised -= round((shown[-1] - shown[0]) * tick * rate) + 1 - len(shown)
-        return _Timing(shown, np.sort(stamps[key == 1]), by_decoding_order, delay, (shown - shown[0]) * tick, promised)
+        keyframes = {stamp: int(checksum) for stamp, checksum in zip(stamps, checksums, strict=True) if checksum >= 0}
+        return _Timing(shown, keyframes, by_decoding_order, delay, (shown - shown[0]) * tick, promised)
 
     @property
     def seconds(self) -> np.ndarray:
@@ -152,9 +165,11 @@ class Video(Clip):
 
     def _numbered(self, container: InputContainer, keyframe: float | None) -> Iterator[tuple[int, av.VideoFrame]]:
         timing, index = self._timing, -1
+        packets: Iterable[av.Packet] = container.demux(video=0)
         if keyframe is not None:
             container.seek(int(keyframe), stream=container.streams.video[0])
-        for frame in _decoded(container):
+            packets = dropwhile(lambda packet: not timing.is_known_keyframe(packet), packets)
+        for frame in _decoded(packets):
             stamp = frame.dts if timing.by_decoding_order else frame.pts
             known = stamp is not None and len(timing.stamps)
             index = max(int(np.searchsorted(timing.stamps, stamp or 0)) - timing.delay if known else 0, index + 1)
@@ -163,7 +178,7 @@ class Video(Clip):
 
     def frames(self, start: int = 0, every: int = 1) -> Iterator[tuple[int, np.ndarray]]:
         timing = self._timing
-        before = timing.keyframes[timing.keyframes <= timing.stamps[start]] if start < len(timing.stamps) else []
+        before = sorted(stamp for stamp in timing.keyframes if stamp <= timing.stamps[start])
         # Some containers seek only roughly. Where one lands too late, go further back, at last to the beginning.
         for keyframe in (*before[:0:-1][:3], None):
             with self._opened() as container:

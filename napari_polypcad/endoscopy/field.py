@@ -103,7 +103,7 @@ def find_view(frame: np.ndarray) -> View:
     """Cut a (rows, columns, 3) uint8 frame to its field of view. A picture with no surround is kept whole."""
     picture = Image.fromarray(frame)
     height, width = frame.shape[:2]
-    small = picture.resize(_shape_with_side(height, width, _SEARCH_SIDE_PX)[::-1], Image.Resampling.BOX)
+    small = picture.resize(_shape_with_side(height, width, _SEARCH_SIDE_PX)[::-1], Image.Resampling.BOX, reducing_gap=2)
     corners = _field_corners(np.asarray(small))
     corners = (np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) if corners is None else corners) * (width, height)
     column0, row0 = np.floor(corners.min(axis=0)).astype(int).tolist()

@@ -30,7 +30,7 @@ def gfd(mask: np.ndarray) -> np.ndarray:
     radius = distance.max()
     radial = _powers(np.exp(-2j * np.pi * distance / radius), RADIAL_FREQUENCIES)
     angular = _powers(offsets.conj() / np.maximum(distance, 1e-9), ANGULAR_FREQUENCIES)
-    descriptor = np.abs(radial @ angular.T) / len(offsets)
+    descriptor = np.abs(np.einsum("rn,an->ra", radial, angular)) / len(offsets)
     descriptor[0, 0] = len(offsets) / (np.pi * radius**2)
     return descriptor
 

@@ -113,10 +113,12 @@ def match_masks(frames: Sequence[Path], folder: Path) -> dict[Path, Path]:
                 masks[stem.casefold()].append(path)
     for frame in dict.fromkeys(frames):
         namesakes[frame.stem.casefold()].append(frame)
-    matched = {}
+    matched, mirrored = {}, {mask.parent.name for paths in masks.values() for mask in paths if mask.parent != folder}
     for stem in namesakes.keys() & masks.keys():
         for frame in namesakes[stem]:
             nearest = [mask for mask in _nearest(frame, masks[stem]) if frame in _nearest(mask, namesakes[stem])]
+            if (home := frame.absolute().parent.name) in mirrored:
+                nearest = [mask for mask in nearest if mask.parent == folder or mask.parent.name == home]
             if not nearest:
                 continue
             if len(nearest) > 1 or len({rival.parent for rival in _nearest(nearest[0], namesakes[stem])}) > 1:

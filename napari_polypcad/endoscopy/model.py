@@ -32,7 +32,7 @@ def label_of(p_neoplastic: float) -> str:
 class Prediction:
     p_neoplastic: float
     reasons: tuple[tuple[str, float], ...] = ()
-    """The features that weighed most: the log-odds that each adds, compared with its being average."""
+    """The features that weighed most: roughly the log-odds that each adds."""
 
     @property
     def label(self) -> str:
@@ -64,13 +64,25 @@ class Scorer:
     """A weight for each unit, then the bias."""
     radial: bool
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
+    def _activations(self, rows: np.ndarray) -> np.ndarray:
         rows = rows.astype(np.float32)
-        products = rows @ self.units.T
+        products = np.vecdot(rows[:, None], self.units)  # a matrix product would wake BLAS threads, which costs more
         if self.radial:
             squared = np.vecdot(rows, rows)[:, None] + np.vecdot(self.units, self.units) - 2 * products
-            return np.exp(-squared / self.offsets) @ self.output[:-1] + self.output[-1]
-        return np.tanh(products + self.offsets) @ self.output[:-1] + self.output[-1]
+            return np.exp(-squared / self.offsets)
+        return np.tanh(products + self.offsets)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self._activations(rows) @ self.output[:-1] + self.output[-1]
+
+    def effects(self, row: np.ndarray) -> np.ndarray:
+        """Each feature's distance from the average, times the slope of the log-odds along it.
+
+        The part of a radial unit's slope that only says how unusual the polyp is belongs to no class, and is left out.
+        """
+        active = self._activations(row[None])[0]
+        slopes = 2 * active / self.offsets if self.radial else 1 - active**2
+        return row * np.einsum("u,uf", (slopes * self.output[:-1]).astype(np.float32), self.units)
 
 
 def feature_table(features: Features, blocks: tuple[str, ...]) -> np.ndarray:
@@ -99,10 +111,9 @@ class FrameModel:
         row = self.scaling(feature_table(measure(patch, self.blocks, self.filters), self.blocks))
         names = ["learned appearance" if name.startswith("learned") else name for name in self.feature_names]
         distinct, owner = np.unique(names, return_inverse=True)
-        scores = self.scorer(np.vstack([row, row * (owner != np.arange(len(distinct))[:, None])]))
-        effects = scores[0] - scores[1:]
+        effects = np.bincount(owner, self.scorer.effects(row[0]))
         reasons = tuple((str(distinct[at]), float(effects[at])) for at in np.argsort(-np.abs(effects))[:_REASONS])
-        return Prediction(float(expit(scores[0])), reasons)
+        return Prediction(float(expit(self.scorer(row)[0])), reasons)
 
     def save(self, path: Path) -> None:
         scorer = self.scorer

@@ -4,6 +4,7 @@ Every filter is point-symmetric, so filtering is a product with a real response:
 boundary is a mirror, and on the DFT for the directional filters, whose boundary is periodic.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ BANDS = (
 """Coarse bands are named by the stripes that they pass, the others by their frequency angle."""
 
 _BANDS_OF_STAGE = (range(7, 11), range(3, 7), range(1, 3))
+_WORTH_THREADS = 500_000
 _ROOT2 = np.sqrt(2)
 _PROTOTYPES = {
     "9-7": (
@@ -51,7 +53,7 @@ _RGB_TO_YCBCR = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [1
 
 def ycbcr(rgb: np.ndarray) -> np.ndarray:
     """From (rows, columns, 3) in 0..255 to float32 (3, rows, columns), by BT.601."""
-    planes = _RGB_TO_YCBCR.astype(np.float32) @ rgb.reshape(-1, 3).T.astype(np.float32)
+    planes = np.einsum("pc,cn->pn", _RGB_TO_YCBCR.astype(np.float32), rgb.reshape(-1, 3).T.astype(np.float32, "C"))
     planes += np.array([[16], [128], [128]], np.float32)
     return planes.reshape(3, *rgb.shape[:2])
 
@@ -101,8 +103,9 @@ def nsct(image: np.ndarray, filters: Filters = PAPER_FILTERS) -> np.ndarray:
     shape = image.shape[-2:]
     pyramid, wedges = responses(shape, filters, dtype)
     subbands = np.empty((*image.shape[:-2], len(BANDS), *shape), dtype)
-    # One plane at a time, so that the work stays in the processor's cache.
-    for plane in np.ndindex(image.shape[:-2]):
+
+    # Band by band, so that the work stays in the processor's cache.
+    def transform(plane: tuple[int, ...]) -> None:
         cosines = fft.dctn(image[plane].astype(dtype, copy=False))
         subbands[plane][0] = fft.idctn(cosines * pyramid[3], overwrite_x=True)
         for stage, bands in enumerate(_BANDS_OF_STAGE):
@@ -110,6 +113,9 @@ def nsct(image: np.ndarray, filters: Filters = PAPER_FILTERS) -> np.ndarray:
             for band in bands:
                 rows = fft.ifft(spectrum * wedges[band], axis=0, overwrite_x=True)
                 subbands[plane][band] = fft.irfft(rows, shape[1], axis=1)
+
+    with ThreadPoolExecutor() as pool:
+        list((pool.map if image.size > _WORTH_THREADS else map)(transform, np.ndindex(image.shape[:-2])))
     return subbands
 
 

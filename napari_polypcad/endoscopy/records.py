@@ -16,17 +16,20 @@ BRIEF = "Seen too briefly for a class."
 NOT_SEARCHED = "Not searched yet."
 
 
-def _polyp(box: Box, prediction: Prediction | None, **more: Any) -> dict[str, Any]:
-    if prediction is None:
-        return {"box": list(box), "p_neoplastic": None, "label": None, **more}
-    return {"box": list(box), "p_neoplastic": round(prediction.p_neoplastic, 4), "label": prediction.label, **more}
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 4)
+
+
+def _polyp(box: Box, prediction: Prediction | None, confidence: float | None, **more: Any) -> dict[str, Any]:
+    label, p = (prediction.label, prediction.p_neoplastic) if prediction else (None, None)
+    return {"box": list(box), "p_neoplastic": _rounded(p), "label": label, "confidence": _rounded(confidence), **more}
 
 
 def frame_record(name: str, analysis: Analysis) -> dict[str, Any]:
     polyps = []
     for polyp in analysis.polyps:
         reasons = {name: round(effect, 3) for name, effect in polyp.prediction.reasons} if polyp.prediction else {}
-        polyps.append(_polyp(polyp.box, polyp.prediction, outline=polyp.outline, reasons=reasons))
+        polyps.append(_polyp(polyp.box, polyp.prediction, polyp.confidence, outline=polyp.outline, reasons=reasons))
     return {"frame": name, "notes": list(analysis.notes), "polyps": polyps}
 
 
@@ -36,7 +39,7 @@ def clip_records(clip: Clip, analysis: ClipAnalysis) -> Iterator[dict[str, Any]]
     for track in analysis.tracks:
         for seen in track.sightings:
             more = {"track": track.number, "best_view": seen.index in track.best_views, "brief": track.brief}
-            polyps[seen.index].append(_polyp(seen.box, track.prediction, outline="automatic", **more))
+            polyps[seen.index].append(_polyp(seen.box, track.prediction, seen.confidence, outline="automatic", **more))
     for position, (index, flaw) in enumerate(analysis.flaws.items()):
         notes = [*(analysis.notes if position == 0 else ()), *([f"The frame {flaw.value}."] if flaw else ())]
         place = {"frame": f"{clip.name}#{index}", "index": index, "seconds": round(float(clip.seconds[index]), 3)}

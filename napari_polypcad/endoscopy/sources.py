@@ -115,7 +115,8 @@ def find_sources(paths: Sequence[Path], progress: Progress = silent) -> list[Sou
             files = []
             for found in _walk(path):
                 progress("Listing files", 0)
-                if len(files := files + found) > MAX_FILES:
+                files += found
+                if len(files) > MAX_FILES:
                     raise InputError(f"{path.name} holds more than the limit of {MAX_FILES:,} files.")
         before = len(sources)
         for done, file in enumerate(files):

@@ -20,6 +20,7 @@ class Sighting:
     index: int
     seconds: float
     box: Box
+    confidence: float = 1.0
 
     @property
     def centre(self) -> complex:

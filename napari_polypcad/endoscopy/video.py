@@ -32,6 +32,15 @@ class Track:
     brief: bool
     """Seen in so few frames that it is more likely a false mark. It is listed, without a class."""
 
+    def outline_at(self, index: int, outlines: np.ndarray) -> int | None:
+        """Which of that frame's numbered outlines this polyp is: 0 if none, and None if it was not seen there."""
+        if not self.sightings[0].index <= index <= self.sightings[-1].index:
+            return None
+        for row0, column0, row1, column1 in (seen.box for seen in self.sightings if seen.index == index):
+            under = outlines[row0:row1, column0:column1]
+            return int(np.bincount(under[under > 0], minlength=1).argmax())
+        return None
+
 
 @dataclass(frozen=True, eq=False)
 class ClipAnalysis:
@@ -55,7 +64,7 @@ def _look(view: View, outline: Outline, index: int, seconds: float) -> _Look:
     own = outline.mask[::2, ::2]
     usable = (core & (grey > 50) & (grey < 235))[own].mean()
     merit = np.sqrt(own.sum()) * sharpness(grey, ndimage.maximum_filter(own, 9) & core) * usable * outline.confidence**4
-    sighting = Sighting(index, seconds, view.box_in_frame(bounding_box(outline.mask)))
+    sighting = Sighting(index, seconds, view.box_in_frame(bounding_box(outline.mask)), outline.confidence)
     return _Look(sighting, view, outline.mask, float(merit))
 
 

@@ -149,14 +149,11 @@ def reviewed_clip_rows(clip: Clip, analysis: ClipAnalysis | None, models: Models
         frame = review_frame(Batch(), clip, index, clip.read(index), models)
         correction, covered = frame.correction or Correction.of(frame.analysis.outlines), set()
         for position, track in enumerate(tracks):
-            for seen in (seen for seen in track.sightings if seen.index == index):
-                under = correction.outlines[seen.box[0] : seen.box[2], seen.box[1] : seen.box[3]]
-                number = int(np.bincount(under[under > 0], minlength=1).argmax())
-                covered.add(number)
-                if label := correction.label(number) if number else None:
-                    rows[position] = replace(rows[position], reader_label=label)
-                elif not number and rows[position].reader_label is None:
-                    rows[position] = replace(rows[position], reader_label=NOT_A_POLYP)
+            covered.add(number := track.outline_at(index, correction.outlines))
+            if label := correction.label(number) if number else None:
+                rows[position] = replace(rows[position], reader_label=label)
+            elif number == 0 and rows[position].reader_label is None:
+                rows[position] = replace(rows[position], reader_label=NOT_A_POLYP)
         seconds = round(float(clip.seconds[index]), 2)
         own = (row for row in frame.rows if row.polyp and row.polyp not in covered)
         added += [replace(row, best_index=index, from_s=seconds, to_s=seconds) for row in own]

@@ -87,6 +87,7 @@ def classify(
                 sources += find_sources([path], progress)
             except InputError as error:
                 complain(str(error))
+                table.append(Row(str(path), notes=str(error)))
                 failed = True
         batch = Batch(sources).with_masks(masks) if masks and sources else Batch(sources)
         for done, (name, result) in enumerate(_results(batch, models, refine, every, progress), 1):
@@ -99,7 +100,7 @@ def classify(
             table += result[0]
             for line in map(json.dumps, result[1]) if as_json else _lines(result[0]):
                 typer.echo(line)
-        if csv and table:
+        if csv and sources:
             write_rows(csv, table)
     if failed:
         raise typer.Exit(UNUSABLE_INPUT)

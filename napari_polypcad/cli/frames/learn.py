@@ -60,7 +60,7 @@ def train_frames(
 def train_outlines(
     data: Data = None,
     out: Annotated[Path, typer.Option(help="The network file to write.")] = Path("endoscopy-outlines.onnx"),
-    epochs: Annotated[int, typer.Option(min=1, help="How many crops to draw from each frame.")] = 40,
+    epochs: Annotated[int, typer.Option(min=1, help="How many crops to draw from each frame.")] = 30,
     bfloat16: Annotated[bool, typer.Option("--bfloat16", help="Faster on processors that have that format.")] = False,
     masks: Masks = None,
     light: Light = None,

@@ -6,6 +6,8 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from napari_polypcad.errors import InputError
+
 ENCODER = "timm/convnext_atto.d2_in1k"
 _DEPTHS = (2, 2, 6, 2)
 _PYRAMID_WIDTHS = (24, 48, 64, 96)
@@ -51,7 +53,10 @@ class Encoder(nn.Module):
 
     @classmethod
     def pretrained(cls, name: str = ENCODER) -> "Encoder":
-        weights = load_file(hf_hub_download(name, "model.safetensors"))
+        try:
+            weights = load_file(hf_hub_download(name, "model.safetensors"))
+        except OSError as error:
+            raise InputError(f"The pretrained encoder {name} could not be downloaded.") from error
         encoder = cls(len(weights["stem.0.bias"]))
         encoder.load_state_dict({key: weights[key].view_as(own) for key, own in encoder.state_dict().items()})
         return encoder

@@ -10,8 +10,8 @@ from qtpy.QtCore import QObject, QTimer
 
 from napari_polypcad.endoscopy.analysis import refined
 from napari_polypcad.endoscopy.inspection import Inspection
-from napari_polypcad.widgets.endoscopy.session import Session
-from napari_polypcad.widgets.endoscopy.style import call_text
+from napari_polypcad.widgets.endoscopy.captions import captions_of
+from napari_polypcad.widgets.endoscopy.results import Results
 from napari_polypcad.widgets.jobs import Worker
 
 _OUTLINE_COLOURS = ("transparent", "#00ffff", "#b6ff00", "#4d8dff", "#ffffff")
@@ -19,9 +19,10 @@ _LINES_ACROSS = 350  # outlines are as thick, for the eye, at any resolution
 
 
 class Layers(QObject):
-    def __init__(self, viewer: napari.Viewer, session: Session) -> None:
-        super().__init__(session)
-        self.viewer, self.session = viewer, session
+    def __init__(self, viewer: napari.Viewer, results: Results) -> None:
+        super().__init__(results)
+        self.viewer, self.results = viewer, results
+        self.session = session = results.session
         self.refiner = Worker(self)
         self._own: dict[str, Any] = {}
         self._bands: list[Image] = []
@@ -35,6 +36,7 @@ class Layers(QObject):
         session.pixels_read.connect(self._show_picture)
         session.outlines_replaced.connect(self._show_outlines)
         session.frame_changed.connect(self._show_captions)
+        results.clip_changed.connect(self._show_captions)
 
     def _present(self, name: str) -> Any:
         layer = self._own.get(name)
@@ -92,26 +94,16 @@ class Layers(QObject):
             self._put_outlines(frame.analysis.outlines)
 
     def _show_captions(self) -> None:
-        frame, places, texts = self.session.frame, [], []
-        if (outlines := self.outlines) is not None and outlines.editable != (frame is not None):
-            outlines.editable = frame is not None
-        for polyp in frame.analysis.polyps if frame else ():
-            assert frame
-            height, width = frame.pixels.shape[:2]
-            row0, column0, row1, column1 = polyp.box
-            row = row0 - height / 35 if row0 > height / 15 else min(row1 + height / 35, height * 0.97)
-            places.append((row, np.clip((column0 + column1) / 2, 0.17 * width, 0.83 * width)))
-            own = frame.correction and frame.correction.label(polyp.number)
-            name = f"[{polyp.number}]" if polyp.number == self.session.selected else polyp.number
-            texts.append(f"{name} {own} (reader)" if own else f"{name} {call_text(polyp.prediction)}")
+        is_ready, (places, text) = self.session.frame is not None, captions_of(self.results)
+        if (outlines := self.outlines) is not None and outlines.editable != is_ready:
+            outlines.editable = is_ready
         captions: Points | None = self._present("classes")
-        if captions is None and places:
+        if captions is None and len(places):
             active = self.viewer.layers.selection.active
             captions = self._own["classes"] = self.viewer.add_points(name="classes", ndim=2, size=0, border_width=0)
             self.viewer.layers.selection.active = active
         if captions is not None:
-            captions.data = np.reshape(places, (-1, 2))
-            captions.text = {"string": texts, "color": "white", "size": 11}
+            captions.data, captions.text = places, text
             captions.selected_data, captions.editable = set(), False
 
     def _select_clicked(self, layer: Labels, event: Any) -> None:

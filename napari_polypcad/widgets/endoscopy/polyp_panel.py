@@ -25,7 +25,7 @@ class Reasons(QWidget):
         self.session = session
         self.setFixedHeight(6 * _LINE_PX)
         self.setToolTip(
-            "How far each feature moves the log-odds, compared with its being average.\n"
+            "Roughly how far each feature of the selected polyp moves the log-odds.\n"
             "Orange is towards neoplastic, green towards non-neoplastic."
         )
         session.frame_changed.connect(self.update)
@@ -35,7 +35,7 @@ class Reasons(QWidget):
             return
         painter, reasons = QPainter(self), polyp.prediction.reasons
         middle = Qt.AlignmentFlag.AlignVCenter
-        painter.drawText(QRectF(0, 0, self.width(), _LINE_PX), middle, f"What weighed most for polyp {polyp.number}:")
+        painter.drawText(QRectF(0, 0, self.width(), _LINE_PX), middle, "What weighed most in this frame:")
         longest = max(1.0, *(abs(effect) for _, effect in reasons))
         for line, (name, effect) in enumerate(reasons, 1):
             place = QRectF(0, line * _LINE_PX, self.width(), _LINE_PX - 2)
@@ -61,11 +61,13 @@ class PolypPanel(QWidget):
     def __init__(self, layers: Layers) -> None:
         super().__init__()
         self.session = session = layers.session
+        self.results = layers.results
         self.polyps = QListWidget()
         self.polyps.setMinimumHeight(48)
+        self.polyps.setMaximumHeight(200)
         self.polyps.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.polyps.setToolTip(
-            "The polyps as seen in this frame. p is the calibrated probability of being neoplastic;\n"
+            "The polyps of this frame. p is the calibrated probability of being neoplastic;\n"
             f"between {1 - CONFIDENT} and {CONFIDENT} the polyp is called uncertain."
         )
         self.classes = {
@@ -109,9 +111,11 @@ class PolypPanel(QWidget):
         )
         for part in parts:
             layout.addWidget(part, int(part is self.polyps))
+        layout.addStretch()
         self.polyps.currentRowChanged.connect(self._select)
         self.model.activated.connect(self._choose_model)
         session.frame_changed.connect(self._show)
+        self.results.clip_changed.connect(self._show)
         session.opened.connect(self._keep_model_name)
         session.opener.failed.connect(self._restore_model_name)
         self._show()
@@ -137,9 +141,11 @@ class PolypPanel(QWidget):
             own = self._own_label(polyp.number)
             if (item := self.polyps.item(line)) is None:
                 item = QListWidgetItem(self.polyps)
-            item.setIcon(_swatch(own or (polyp.prediction.label if polyp.prediction else None)))
-            detail = f"you say {own}" if own else f"{polyp.outline} outline"
-            item.setText(f"{polyp.number}: {call_text(polyp.prediction)}\n{detail}")
+            followed = self.results.followed(polyp)
+            call, own = followed or polyp.prediction, own or (followed.reader_label if followed else None)
+            detail = f"this frame alone: {call_text(polyp.prediction)}" if followed else f"{polyp.outline} outline"
+            item.setIcon(_swatch(own or (call.label if call else None)))
+            item.setText(f"{self.results.name_of(polyp)}: {call_text(call)}\n{f'you say {own}' if own else detail}")
             if polyp is selected:
                 self.polyps.setCurrentRow(line)
         self.polyps.blockSignals(False)

@@ -4,9 +4,11 @@ from collections import deque
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
+from string import ascii_lowercase
 
 from qtpy.QtCore import QObject, Signal
 
+from napari_polypcad.endoscopy.analysis import Polyp
 from napari_polypcad.endoscopy.clips import Clip
 from napari_polypcad.endoscopy.records import NOT_SEARCHED, Row, write_rows
 from napari_polypcad.endoscopy.threads import ordered_map
@@ -22,6 +24,7 @@ _Found = tuple[int, list[Row], ClipAnalysis | None]
 
 class Results(QObject):
     changed = Signal()
+    clip_changed = Signal()
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -70,6 +73,7 @@ class Results(QObject):
         def renewed(rows: dict[int, list[Row]]) -> None:
             self.rows |= rows
             self._outdated -= rows.keys()
+            self.clip_changed.emit()
             self.changed.emit()
 
         if models:
@@ -115,12 +119,29 @@ class Results(QObject):
             known = self.rows.get(position, [])
             if clip:
                 self.clips[position], self.rows[position] = clip, rows
+                self.clip_changed.emit()
                 if known or position in self._outdated:  # corrected while it was being searched
                     self._outdated.add(position)
                     self._renew_clips()
             elif not known or _outlined(known) == _outlined(rows):  # else the reader was quicker than the worker
                 self.rows[position] = rows
             self.changed.emit()
+
+    def followed(self, polyp: Polyp) -> Row | None:
+        """The row of the clip's polyp that one in the frame on the screen is a view of."""
+        session = self.session
+        if not (clip := self.clips.get(session.position)) or not session.frame:
+            return None
+        for track, row in zip(clip.tracks, self.rows[session.position], strict=False):
+            if track.outline_at(session.index, session.frame.analysis.outlines) == polyp.number:
+                return row
+        return None
+
+    def name_of(self, polyp: Polyp) -> str:
+        """Its number in the table. In a clip, an outline that was not followed has a letter."""
+        if not isinstance(self.session.source, Clip):
+            return str(polyp.number)
+        return str(row.polyp) if (row := self.followed(polyp)) else ascii_lowercase[(polyp.number - 1) % 26]
 
     def export(self, path: Path) -> None:
         """Every source gets a row, so that one that was never searched cannot pass for one with no polyp."""

@@ -82,7 +82,7 @@ class ResultsPanel(QWidget):
         self.table.sortByColumn(0, Qt.SortOrder.AscendingOrder)
         self.table.setSortingEnabled(True)
         across, down = self.table.horizontalHeader(), self.table.verticalHeader()
-        assert across and down
+        assert across is not None and down is not None
         down.hide()
         down.setDefaultSectionSize(22)
         across.setMinimumSectionSize(20)

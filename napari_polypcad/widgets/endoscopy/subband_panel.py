@@ -121,7 +121,7 @@ class SubbandPanel(QWidget):
         def work(_: object) -> tuple[Inspection, str]:
             mask = view.from_frame(outlines == number) & view.inside
             if number and np.count_nonzero(mask) >= SMALLEST_POLYP_PX:
-                return inspect_polyp(view, mask, filters, channel), f"polyp {number}"
+                return inspect_polyp(view, mask, filters, channel), "polyp"
             return inspect_polyp(view, view.inside, filters, channel), "whole view"
 
         self.worker.start(work, self._show)

@@ -33,7 +33,8 @@ class EndoscopyWidget(QWidget):
         # napari's proxy makes a new object of every layer that it hands out, so layers could not be told apart.
         self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self.session = session = Session(self)
-        self.layers, self.results = Layers(self.viewer, session), Results(session)
+        self.results = Results(session)
+        self.layers = Layers(self.viewer, self.results)
         self.classify_button = button("Classify all", "Outline and classify every frame and video", self.classify_all)
         self.sources, self.timeline = SourceBar(self.viewer, self.layers, self.classify_button), Timeline(self.results)
         self.polyps, self.subbands = PolypPanel(self.layers), SubbandPanel(self.layers)
@@ -51,7 +52,7 @@ class EndoscopyWidget(QWidget):
         for name, panel in panels.items():
             self.tabs.addTab(panel, name)
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(4, 2, 4, 2)
+        layout.setContentsMargins(4, 8, 4, 2)
         layout.setSpacing(4)
         # What comes and goes is below the tabs, so that no button moves under the pointer.
         bars = (WorkerBar(session.opener), WorkerBar(self.results.worker))

@@ -1,0 +1,112 @@
+"""Speed and memory on generated frames.
+
+    python benchmarks/endoscopy_speed.py [MINUTES]
+
+With MINUTES, it instead follows the memory through a video of that length.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import av
+import numpy as np
+import psutil
+from scipy import fft
+
+from napari_polypcad.endoscopy.analysis import Models, analyse_frame
+from napari_polypcad.endoscopy.clips import Video
+from napari_polypcad.endoscopy.field import find_view, resize, resize_mask
+from napari_polypcad.endoscopy.generated import generate_clip, generate_frame, write_video
+from napari_polypcad.endoscopy.model import load_model
+from napari_polypcad.endoscopy.nsct import PAPER_FILTERS, nsct, responses, ycbcr
+from napari_polypcad.endoscopy.patch import cut_patch
+from napari_polypcad.endoscopy.video import analyse_clip
+
+
+def timed(name, work, repeats=21):
+    work()
+    wall, cpu = [], time.process_time()
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        wall.append(time.perf_counter() - started)
+    print(f"{name:58} {1000 * np.median(wall):7.1f} ms, CPU {1000 * (time.process_time() - cpu) / repeats:7.1f} ms")
+    return np.median(wall)
+
+
+def plain_nsct(planes):
+    """The formulas as they stand, in float64, with real FFTs and with the responses computed beforehand."""
+    pyramid, wedges = responses(planes.shape[1:], PAPER_FILTERS, np.float64)
+    stages = fft.idctn(fft.dctn(planes, axes=(1, 2))[:, None] * pyramid, axes=(2, 3))
+    spectra = fft.rfft2(stages[:, :3])[:, [2, 2, 1, 1, 1, 1, 0, 0, 0, 0]]
+    return np.concatenate([stages[:, 3:], fft.irfft2(spectra * wedges[1:], planes.shape[1:])], axis=1)
+
+
+def frames():
+    rgb, mask = generate_frame()
+    planes = ycbcr(resize(rgb, (576, 768)))
+    doubles = planes.astype(float)
+    plain = timed("NSCT of 768×576 colour, plain float64", lambda: plain_nsct(doubles), 7)
+    for name, image in (("float64", doubles), ("float32, as the plugin runs it", planes)):
+        own = timed(f"NSCT of 768×576 colour, {name}", lambda image=image: nsct(image), 7)
+        print(
+            f"    {plain / own:.1f} times as fast; largest difference {np.abs(nsct(image) - plain_nsct(doubles)).max():.0e}"
+        )
+    for shape in ((576, 768), (1080, 1440)):
+        frame, outline, size = resize(rgb, shape), resize_mask(mask, shape), f"{shape[1]}×{shape[0]}"
+        for method in ("paper", "default"):
+            models = Models(load_model(method))
+
+            def one_polyp(frame=frame, outline=outline, models=models):
+                view = find_view(frame)
+                return models.classifier.predict(cut_patch(view, view.from_frame(outline)))
+
+            timed(f"{size}, {method}: one polyp from pixels to class", one_polyp)
+            timed(
+                f"{size}, {method}: the same with the frame's checks",
+                lambda f=frame, o=outline, m=models: analyse_frame(f, o, models=m),
+            )
+        timed(f"{size}, default: checks, outline and class", lambda frame=frame: analyse_frame(frame))
+
+
+def video(folder):
+    for shape in ((576, 768), (1080, 1440)):
+        write_video(
+            path := folder / "clip.mp4", [resize(frame, shape) for frame in generate_clip(0, 60)], "libx264", crf="20"
+        )
+        seconds = timed(f"60 frames of {shape[1]}×{shape[0]} H.264", lambda path=path: analyse_clip(Video(path)), 3)
+        print(f"    {60 / seconds:.1f} frames a second")
+
+
+def long_video(folder, minutes, every=25):
+    """Ten seconds, with a polyp in six of them, repeated without encoding them again."""
+    scenes = [*generate_clip(0, 150), *generate_clip(4, 100, neoplastic=None)]
+    write_video(short := folder / "short.mp4", scenes, "libx264", bf="0")
+    del scenes
+    with av.open(path := folder / "long.mp4", "w") as output:
+        with av.open(short) as source:
+            stream, length = output.add_stream_from_template(source.streams.video[0]), source.streams.video[0].duration
+        for repeat in range(6 * minutes):
+            with av.open(short) as source:
+                for packet in (packet for packet in source.demux() if packet.size):
+                    packet.pts = packet.dts = packet.pts + repeat * length
+                    packet.stream = stream
+                    output.mux(packet)
+    used, clip = [], Video(path)
+    found = analyse_clip(clip, every=every, progress=lambda *_: used.append(psutil.Process().memory_info().rss / 2**20))
+    print(f"{minutes} minutes, {len(clip.seconds)} frames, one in {every} searched, {len(found.tracks)} tracks")
+    print("    peak MB in each fifth:", *(f"{part.max():.0f}" for part in np.array_split(np.array(used), 5)))
+    timed("jumping to a frame near the end", lambda: clip.read(len(clip.seconds) - 100), 5)
+
+
+if __name__ == "__main__":
+    print(f"{os.cpu_count()} cores, load {psutil.getloadavg()[0]:.1f}")
+    with tempfile.TemporaryDirectory() as scratch:
+        if sys.argv[1:]:
+            long_video(Path(scratch), int(sys.argv[1]))
+        else:
+            frames()
+            video(Path(scratch))

@@ -1,0 +1,160 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics
+from sklearn.utils.estimator_checks import check_estimator
+
+from napari_polypcad.endoscopy.estimators import LSSVM, MLP, fuzzy_information, fuzzy_selector, sweep_counts
+from napari_polypcad.endoscopy.field import find_view
+from napari_polypcad.endoscopy.learning.dataset import find_entries
+from napari_polypcad.endoscopy.learning.evaluation import peak_accuracy
+from napari_polypcad.endoscopy.learning.fitting import Recipe, cross_validate
+from napari_polypcad.endoscopy.learning.metrics import estimates, measures, reliability
+from napari_polypcad.endoscopy.learning.polyp_table import PolypTable, measure_polyps
+from napari_polypcad.endoscopy.learning.significance import anova, group_means, t_tests
+from napari_polypcad.endoscopy.networks import OUTLINE_KIND, load_network
+from napari_polypcad.errors import InputError
+
+
+def table_of(features, labels, groups):
+    return PolypTable(
+        {"x": features}, {"x": features}, labels, groups, np.full(len(labels), ""), np.arange(len(labels))
+    )
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("estimator", [LSSVM(), MLP()], ids=repr)
+def test_classifiers_keep_scikit_learns_conventions(estimator):
+    assert {result["status"] for result in check_estimator(estimator)} <= {"passed", "skipped"}
+
+
+def test_lssvm_solves_the_bordered_system():
+    points, signs = np.random.default_rng(0).normal(size=(30, 4)), np.resize([1, -1, -1], 30)
+    kernel = np.exp(-np.square(points[:, None] - points).sum(axis=2) / 8)
+    system = np.block([[np.zeros((1, 1)), np.ones((1, 30))], [np.ones((30, 1)), kernel + np.eye(30) / 5]])
+    bias, *weights = np.linalg.solve(system, [0, *signs])
+    assert LSSVM(gamma=5, width=2).fit(points, signs).decision_function(points) == pytest.approx(
+        kernel @ weights + bias
+    )
+
+
+def test_fuzzy_information_matches_its_author(shared):
+    reference = np.load(shared / "reference/nsct_reference.npz")
+    features, labels, expected = (reference[f"fuzzy_{name}"] for name in ("features", "labels", "mi_2009"))
+    assert fuzzy_information(np.c_[features, np.ones(40)], labels.ravel()) == pytest.approx(
+        [*expected.ravel(), 0], abs=1e-9
+    )
+    assert fuzzy_selector(1).fit(features, labels.ravel()).get_support().argmax() == expected.argmax()
+    assert sweep_counts(20) == [6, 12, 18, 20]
+
+
+def test_measures_agree_with_scikit_learn():
+    random = np.random.default_rng(0)
+    truth, weights = random.random(80) < 0.6, random.integers(0, 3, 80)
+    p = np.round(0.3 * truth + 0.7 * random.random(80), 1)
+    scores = (metrics.accuracy_score, metrics.recall_score, metrics.precision_score, metrics.f1_score)
+    expected = [
+        metrics.roc_auc_score(truth, p, sample_weight=weights),
+        *(f(truth, p >= 0.5, sample_weight=weights) for f in scores),
+    ]
+    assert measures(truth, p, weights)[[0, 1, 2, 4, 5]] == pytest.approx(expected)
+    once, copied = (estimates(np.tile(truth, n), np.tile(p, n), np.tile(np.arange(80), n))["AUC"] for n in (1, 5))
+    assert copied.low == pytest.approx(once.low)  # more views of the same polyps give no more certainty
+
+
+def test_feature_tests():
+    labels = np.arange(60) % 2 == 1
+    rows = np.c_[np.random.default_rng(0).normal(size=(60, 2)) + np.outer(labels, [2, 0]), np.ones(60)]
+    means, classes = group_means(rows, labels, np.arange(60) // 4)
+    assert means[1] == pytest.approx(rows[[1, 3]].mean(axis=0)) and classes[1]
+    assert (anova([means[classes], means[~classes]]) < 0.05).tolist() == [True, False, False]
+    assert t_tests(means, classes)[0][0] == pytest.approx(
+        stats.ttest_ind(means[classes, 0], means[~classes, 0]).statistic
+    )
+
+
+def test_patients_do_not_leak_though_the_papers_protocol_lets_them():
+    random, groups = np.random.default_rng(0), np.arange(240) // 4
+    features = random.normal(size=(60, 12))[groups] + random.normal(0, 0.05, (240, 12))
+    table = table_of(features, groups % 2 == 0, groups)
+    assert measures(table.neoplastic, cross_validate(table, Recipe(("x",), select=True))[0])[1] < 0.65
+    assert peak_accuracy(table, ("x",)).accuracy > 0.8
+
+
+@pytest.mark.parametrize("classifier", ["LS-SVM", "MLP"])
+def test_probabilities_are_calibrated(classifier):
+    random = np.random.default_rng(0)
+    features = random.normal(size=(900, 3))
+    truth = 1 / (1 + np.exp(-2 * features[:, 0] - 1))
+    table = table_of(features, random.random(900) < truth, np.arange(900) // 10)
+    p, _ = cross_validate(table, Recipe(("x",), classifier))
+    assert np.abs(p - truth).mean() < 0.06
+    assert np.abs(np.subtract(*reliability(table.neoplastic, p, 5))).max() < 0.07
+
+
+def test_tables_as_spreadsheets_save_them(labelled):
+    lines = [
+        "My polyps;;",
+        "",
+        "Patient;FRAME;Label",
+        "A;neoplastic\\p0\\0.jpg;Adenoma",
+        ";;",
+        "a;non-neoplastic/p0/1.jpg;Non neoplastic",
+    ]
+    (path := labelled / "excel.csv").write_text("\r\n".join(lines), "utf-8-sig")
+    table = measure_polyps(find_entries(path))
+    assert (table.neoplastic.tolist(), table.group.tolist()) == ([True, False], ["a", "a"])
+    assert "no mask" in table.notes[0]
+    for row, cause in (
+        ("neoplastic/p0/0.jpg,maybe", "'maybe'"),
+        ("gone.jpg,neoplastic", "gone.jpg"),
+        ("masks/0.png,both", "needs a mask"),
+    ):
+        path.write_text(f"frame,label\n{row}")
+        with pytest.raises(InputError, match=cause):
+            find_entries(path)
+
+
+def test_folders_give_what_the_table_gives(labelled):
+    by_folder, by_table = find_entries(labelled, masks=labelled / "masks"), find_entries(labelled / "frames.csv")
+
+    def described(entries):
+        return {(frame.key, entry.group, frame.polyps[0][1]) for entry in entries for frame in [entry.load()]}
+
+    assert described(by_folder) == described(by_table)
+    assert len(find_entries(labelled / "frames.csv", light="white light")) == 12
+
+
+def test_without_groups_frames_that_look_alike_stay_together(labelled):
+    first, other = (replace(entry, group="") for entry in find_entries(labelled / "frames.csv")[:2])
+    frame = first.load()
+    dimmer = replace(frame, key="dimmer", view=replace(frame.view, rgb=frame.view.rgb // 5 * 4))
+    table = measure_polyps([first, other, replace(first, load=lambda: dimmer)])
+    assert table.group[0] == table.group[2] != table.group[1]
+    assert "no group" in table.notes[0]
+
+
+def test_a_frame_with_both_classes(shared):
+    path = shared / "data/endoscopy/frames.csv"
+    first = next(at for at, line in enumerate(path.read_text().splitlines()[1:]) if ",both," in line)
+    assert {label for _, label in find_entries(path)[first].load().polyps} == {False, True}
+
+
+def test_the_outline_network_learns_and_exports(tmp_path, adenoma):
+    torch = pytest.importorskip("torch")
+    from napari_polypcad.endoscopy.learning.export import export_outliner
+    from napari_polypcad.endoscopy.learning.network import Encoder
+    from napari_polypcad.endoscopy.learning.outline_training import train_network
+    from napari_polypcad.endoscopy.outlines import polyp_logits
+
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    view = find_view(adenoma[0])
+    mask = view.from_frame(adenoma[1])
+    network = train_network([(view, mask)] * 8, Encoder(8), epochs=25)
+    export_outliner(network, tmp_path / "a.onnx", {})
+    exported, pixels = load_network(tmp_path / "a.onnx", OUTLINE_KIND), torch.randn(1, 3, 96, 160)
+    assert np.allclose(exported(pixels[0].permute(1, 2, 0).numpy())[0], network(pixels)[0].detach(), atol=0.03)
+    assert metrics.roc_auc_score(mask.ravel(), polyp_logits(view, exported, thorough=False).ravel()) > 0.85
