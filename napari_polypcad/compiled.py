@@ -22,6 +22,14 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function))
 
 
+def inlined(function: Function) -> Function:
+    """A kernel's helper: a loop that makes calls cannot be vectorised."""
+    return cast(
+        Function,
+        numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)(function),
+    )
+
+
 def in_threads(work: Callable[..., Any], count: int, *arguments: Any) -> list[Any]:
     """Call `work(start, stop, *arguments)` on ranges that cover `range(count)`; return the results in order."""
     threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import locale
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -28,11 +29,13 @@ def _unguarded(cell: str) -> str:
 def read_table(path: Path, required: Sequence[str]) -> list[dict[str, str]]:
     """The rows beneath the first line that names all `required` columns, keyed by lower-case column name."""
     try:
-        text = charset_normalizer.from_path(path).best()
+        text = charset_normalizer.from_path(
+            path, cp_isolation=["utf_8", "utf_16", locale.getencoding(), "cp1252"]
+        ).best()
     except OSError as error:
         raise InputError(f"{path.name} cannot be read: {error.strerror}.") from error
     if text is None:
-        raise InputError(f"{path.name} is no text table; save it as CSV.")
+        raise InputError(f"{path.name} is no text table; save it as CSV in UTF-8.")
     lines = io.StringIO(str(text), newline="").readlines()
     for first in range(min(len(lines), _LINES_ABOVE_HEADER)):
         for delimiter in ",;\t":

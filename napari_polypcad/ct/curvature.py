@@ -6,28 +6,40 @@ a fold −0.5, the tube's wall +0.5 and a pit +1.
 
 import numpy as np
 
-from napari_polypcad.compiled import in_threads, kernel
+from napari_polypcad.compiled import in_threads, inlined, kernel
 from napari_polypcad.ct.sampling import blur
 
 
-@kernel
+@inlined
 def derivatives(u: np.ndarray, at: int, z: int, y: int) -> tuple[float, ...]:
     """Central differences in a flattened volume whose strides are (z, y, 1): gradient, then Hessian."""
-    twice = 2 * u[at]
+    # Unsigned indices spare numba the test for negative ones.
+    c, k, j, i = np.uint64(at), np.uint64(z), np.uint64(y), np.uint64(1)
+    half, quarter, twice = np.float32(0.5), np.float32(0.25), u[c] + u[c]
     return (
-        (u[at + z] - u[at - z]) * 0.5,
-        (u[at + y] - u[at - y]) * 0.5,
-        (u[at + 1] - u[at - 1]) * 0.5,
-        (u[at + z] + u[at - z] - twice) * 1.0,
-        (u[at + y] + u[at - y] - twice) * 1.0,
-        (u[at + 1] + u[at - 1] - twice) * 1.0,
-        (u[at + z + y] - u[at + z - y] - u[at - z + y] + u[at - z - y]) * 0.25,
-        (u[at + z + 1] - u[at + z - 1] - u[at - z + 1] + u[at - z - 1]) * 0.25,
-        (u[at + y + 1] - u[at + y - 1] - u[at - y + 1] + u[at - y - 1]) * 0.25,
+        (u[c + k] - u[c - k]) * half,
+        (u[c + j] - u[c - j]) * half,
+        (u[c + i] - u[c - i]) * half,
+        u[c + k] + u[c - k] - twice,
+        u[c + j] + u[c - j] - twice,
+        u[c + i] + u[c - i] - twice,
+        (u[c + k + j] - u[c + k - j] - u[c - k + j] + u[c - k - j]) * quarter,
+        (u[c + k + i] - u[c + k - i] - u[c - k + i] + u[c - k - i]) * quarter,
+        (u[c + j + i] - u[c + j - i] - u[c - j + i] + u[c - j - i]) * quarter,
     )
 
 
-@kernel
+@inlined
+def arctan(value: float) -> float:
+    """Within 1e-5 (Abramowitz and Stegun 4.4.47). Unlike the C library's, it can be vectorised."""
+    size = abs(value)
+    x = min(size, 1.0) / max(size, 1.0)
+    s = x * x
+    angle = x * (0.999866 + s * (-0.3302995 + s * (0.180141 + s * (-0.085133 + s * 0.0208351))))
+    return np.copysign(angle if size <= 1 else np.pi / 2 - angle, value)
+
+
+@inlined
 def principal_curvatures(d: tuple[float, ...]) -> tuple[float, float, float]:
     """κ_max, κ_min (signed) and |∇u| from `derivatives`."""
     z, y, x, zz, yy, xx, zy, zx, yx = d
@@ -43,9 +55,9 @@ def principal_curvatures(d: tuple[float, ...]) -> tuple[float, float, float]:
     return mean + spread, mean - spread, slope
 
 
-@kernel
+@inlined
 def shape_index(k_max: float, k_min: float) -> float:
-    return -2 / np.pi * np.arctan((k_max + k_min) / (k_max - k_min + 1e-9))
+    return -2 / np.pi * arctan((k_max + k_min) / (k_max - k_min + 1e-9))
 
 
 @kernel

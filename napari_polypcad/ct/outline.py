@@ -41,11 +41,12 @@ def walk(
     field: np.ndarray, level: float, top: np.ndarray, axis: np.ndarray, out: np.ndarray, step: float, path: np.ndarray
 ) -> None:
     """Follow the level set in the half-plane of `axis` and `out`; fill `path` with radius, drop and slope."""
-    radius = drop = slope = 0.0
+    radius = drop = slope = sine = 0.0
+    cosine = 1.0
     for n in range(STEPS):
         before = turn = 0.0
         for _ in range(14):
-            r, d = radius + step * np.cos(slope), drop + step * np.sin(slope)
+            r, d = radius + step * cosine, drop + step * sine
             value = (
                 sample(
                     field,
@@ -55,14 +56,18 @@ def walk(
                 )
                 - level
             )
-            if turn == 0:
+            is_across = turn != 0 and (value > 0) != (before > 0)
+            if is_across:
+                turn *= -value / (value - before)
+            elif turn == 0:
                 turn = _TURN if value > 0 else -_TURN
-            elif (value > 0) != (before > 0):
-                slope -= turn * value / (value - before)
+            # Turns are small, so a series does for sine and cosine, which took most of the time.
+            along, across = 1 - turn * turn * (0.5 - turn * turn / 24), turn * (1 - turn * turn / 6)
+            cosine, sine, slope = cosine * along - sine * across, sine * along + cosine * across, slope + turn
+            if is_across:
                 break
             before = value
-            slope += turn
-        radius, drop = radius + step * np.cos(slope), drop + step * np.sin(slope)
+        radius, drop = radius + step * cosine, drop + step * sine
         path[0, n], path[1, n], path[2, n] = radius, drop, slope
 
 

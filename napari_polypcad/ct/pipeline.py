@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -49,6 +50,7 @@ class Pipeline:
         self.scan = scan
         self._cache: dict[str, tuple[object, Any]] = {}
         self._seconds: dict[str, float] = {}
+        self._wall: Wall | None = None
 
     def _stage(self, name: str, key: object, compute: Callable[[], Result]) -> Result:
         cached = self._cache.pop(name, None)
@@ -80,14 +82,19 @@ class Pipeline:
     def run(self, settings: Settings = DEFAULTS, model: Model | None = None, progress: Progress = silent) -> Detection:
         scorer = model or load_model()
         self._seconds = {}
-        lumen, field, surface, bumps = self.bumps(settings, progress)
+        lumen = self.lumen(settings, progress)
+        # Tracing uses one core, and fills the gaps that the other stages leave.
+        with ThreadPoolExecutor(1) as beside:
+            tracing = beside.submit(self._stage, "centreline", settings.lumen, lambda: find_centreline(lumen))
+            _, field, surface, bumps = self.bumps(settings, progress)
+            centreline = tracing.result()
         candidates = self._stage("rank", (bumps, scorer.fingerprint), lambda: rank(bumps, surface, lumen.grid, scorer))
-        centreline = self._stage("centreline", settings.lumen, lambda: find_centreline(lumen, progress))
-        wall = self._stage("wall", surface, lambda: Wall(field, lumen.seen, lumen.grid, surface.iso_level))
+        if self._wall is None or self._wall.field is not field or self._wall.iso_level != surface.iso_level:
+            self._wall = Wall(field, lumen.seen, lumen.grid, surface.iso_level)
         notes = self.scan.notes + lumen.notes + hidden_stretches(centreline) + centreline.doubts
         return Detection(
             candidates,
-            wall,
+            self._wall,
             centreline,
             lumen.volume_ml,
             notes,

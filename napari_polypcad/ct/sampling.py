@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from napari_polypcad.compiled import in_threads, kernel
+from napari_polypcad.compiled import in_threads, inlined, kernel
 from napari_polypcad.ct.scan import UNSEEN, Scan
 
 
-@kernel
+@inlined
 def sample(volume: np.ndarray, z: float, y: float, x: float) -> float:
     """Trilinear interpolation; a point outside takes the nearest value."""
     z = min(max(z, 0.0), volume.shape[0] - 1.001)

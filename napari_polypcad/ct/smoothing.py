@@ -5,13 +5,14 @@ from enum import StrEnum
 
 import numpy as np
 
-from napari_polypcad.compiled import in_threads, kernel
-from napari_polypcad.ct.curvature import derivatives, principal_curvatures, shape_index
+from napari_polypcad.compiled import in_threads, inlined, kernel
+from napari_polypcad.ct.curvature import arctan, derivatives, principal_curvatures, shape_index
 from napari_polypcad.progress import Progress, silent
 
 TIME_STEP = 0.055
 _SOFT_ROOT_PER_MM = 0.06  # below this curvature the fourth root turns linear, or flat wall would chatter
 _MAX_CURVATURE_PER_MM = 2.0
+_BLOCK = 256
 
 
 class Motion(StrEnum):
@@ -46,31 +47,58 @@ def _band(start: int, stop: int, field: np.ndarray) -> np.ndarray:
     return np.array(found, np.int64)
 
 
-@kernel
+@inlined
 def _soft_fourth_root(curvature: float) -> float:
     eighth = np.sqrt(np.sqrt(np.sqrt(curvature * curvature + _SOFT_ROOT_PER_MM**2)))
     return curvature / (eighth * eighth * eighth)
 
 
+@inlined
+def _speed(motion: int, k_max: float, k_min: float) -> float:
+    k_max = min(max(k_max, -_MAX_CURVATURE_PER_MM), _MAX_CURVATURE_PER_MM)
+    k_min = min(max(k_min, -_MAX_CURVATURE_PER_MM), _MAX_CURVATURE_PER_MM)
+    # "Minimal" is by magnitude: the signed minimum would shrink the whole tube and fill a polyp's neck.
+    least = k_min if abs(k_min) < abs(k_max) else k_max
+    # The paper prints SI − 0.75, which would freeze the wall and not the polyp.
+    spared = (arctan(10 * (shape_index(k_max, k_min) + 0.75)) / np.pi + 0.5) * _soft_fourth_root(least)
+    affine = np.copysign(np.sqrt(np.sqrt(max(k_max * k_min, 0.0))), least)
+    return (
+        spared
+        if motion == _POLYP
+        else least
+        if motion == _MIN_CURVATURE
+        else affine
+        if motion == _AFFINE
+        else (k_max + k_min) / 2
+    )
+
+
 @kernel
 def _advance(start: int, stop: int, field: np.ndarray, band: np.ndarray, motion: int, moved: np.ndarray) -> None:
+    """Derivatives are gathered a block at a time, so that the arithmetic runs on vector instructions."""
     u, z, y = field.ravel(), field.shape[1] * field.shape[2], field.shape[2]
+    d = np.zeros((10, _BLOCK), np.float32)
+    result = np.empty(_BLOCK, np.float32)
+    for first in range(start, stop, _BLOCK):
+        places = band[first : min(first + _BLOCK, stop)]
+        for n in range(len(places)):
+            d[0, n], d[1, n], d[2, n], d[3, n], d[4, n], d[5, n], d[6, n], d[7, n], d[8, n] = derivatives(
+                u, places[n], z, y
+            )
+            d[9, n] = u[places[n]]
+        for n in range(_BLOCK):
+            k_max, k_min, slope = principal_curvatures(
+                (d[0, n], d[1, n], d[2, n], d[3, n], d[4, n], d[5, n], d[6, n], d[7, n], d[8, n])
+            )
+            result[n] = min(max(d[9, n] + TIME_STEP * _speed(motion, k_max, k_min) * slope, 0.0), 1.0)
+        for n in range(len(places)):
+            moved[first + n] = result[n]
+
+
+@kernel
+def _store(start: int, stop: int, flat: np.ndarray, band: np.ndarray, moved: np.ndarray) -> None:
     for n in range(start, stop):
-        k_max, k_min, slope = principal_curvatures(derivatives(u, band[n], z, y))
-        k_max = min(max(k_max, -_MAX_CURVATURE_PER_MM), _MAX_CURVATURE_PER_MM)
-        k_min = min(max(k_min, -_MAX_CURVATURE_PER_MM), _MAX_CURVATURE_PER_MM)
-        # "Minimal" is by magnitude: the signed minimum would shrink the whole tube and fill a polyp's neck.
-        least = k_min if abs(k_min) < abs(k_max) else k_max
-        if motion == _POLYP:
-            # The paper prints SI − 0.75, which would freeze the wall and not the polyp.
-            speed = (np.arctan(10 * (shape_index(k_max, k_min) + 0.75)) / np.pi + 0.5) * _soft_fourth_root(least)
-        elif motion == _MIN_CURVATURE:
-            speed = least
-        elif motion == _AFFINE:
-            speed = np.sign(least) * np.sqrt(np.sqrt(max(k_max * k_min, 0.0)))
-        else:
-            speed = (k_max + k_min) / 2
-        moved[n] = min(max(u[band[n]] + TIME_STEP * speed * slope, 0.0), 1.0)
+        flat[band[n]] = moved[n]
 
 
 def smooth(
@@ -85,5 +113,5 @@ def smooth(
     for done in range(settings.iterations):
         progress("Smoothing", done / settings.iterations)
         in_threads(_advance, len(band), field, band, list(Motion).index(settings.motion), moved)
-        field.ravel()[band] = moved
+        in_threads(_store, len(band), field.ravel(), band, moved)
     return field

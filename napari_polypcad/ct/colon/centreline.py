@@ -14,10 +14,8 @@ from napari_polypcad.ct.lumen import HALF_HEIGHT, Lumen
 from napari_polypcad.ct.pieces import CELL_MM, solid_cells, squared_depth
 from napari_polypcad.ct.sampling import sample_points
 from napari_polypcad.ct.scan import Triple
-from napari_polypcad.progress import Progress, silent
 
 _MAX_RADIUS_CELLS = 22
-_STAGE = "Tracing the colon"
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,14 +71,11 @@ def _smoothed(points: np.ndarray, radius_mm: np.ndarray) -> np.ndarray:
     return _every_mm(rough + ndimage.gaussian_filter1d(share, 3)[:, None] * (smooth - rough))
 
 
-def find_centreline(lumen: Lumen, progress: Progress = silent) -> Centreline:
-    progress(_STAGE, 0.0)
+def find_centreline(lumen: Lumen) -> Centreline:
     solid = solid_cells(((lumen.field > HALF_HEIGHT) & lumen.seen).view(np.uint8))
     radius_mm = CELL_MM * np.sqrt(squared_depth(solid, _MAX_RADIUS_CELLS), dtype=np.float32)
-    progress(_STAGE, 0.2)
     points = _smoothed(trace_colon(radius_mm) * float(CELL_MM), radius_mm)
 
-    progress(_STAGE, 0.7)
     own_cells = np.rint(points / CELL_MM).astype(int)
     station_of = np.zeros(solid.shape, np.float32)
     station_of[tuple(own_cells.T)] = np.arange(len(points))

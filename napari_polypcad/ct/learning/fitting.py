@@ -4,15 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.svm import SVC
 
 from napari_polypcad.ct.bumps import PAPER_FEATURES
 from napari_polypcad.ct.learning.examples import Examples
-from napari_polypcad.ct.model import Kernels, Model, Trees
+from napari_polypcad.ct.learning.network_fitting import fit_network
+from napari_polypcad.ct.model import PROFILES, Kernels, Model, Trees
 from napari_polypcad.ct.texture import ABSOLUTE_TEXTURE_FEATURES
 
 _MAX_SVM_ROWS = 16_000
+_TREES_WEIGHT, _SVM_WEIGHT, _NETWORK_WEIGHT = 0.12, 0.5, 0.28
 
 
 def blank_model(name: str, features: Sequence[str], examples: Examples) -> Model:
@@ -59,22 +62,20 @@ def trees_term(x: np.ndarray, is_polyp: np.ndarray, seed: int, weight: float) ->
 
 
 def fit_default(examples: Examples, seed: int) -> Model:
-    """Boosted trees and a cost-sensitive SVM, on the paper's features and those of the whole lesion."""
-    model = blank_model(
-        "default", [name for name in examples.feature_names if name not in ABSOLUTE_TEXTURE_FEATURES], examples
-    )
+    """Boosted trees, a cost-sensitive SVM and the profile network, on the paper's features and the whole lesion's."""
+    names = [name for name in examples.feature_names if name not in ABSOLUTE_TEXTURE_FEATURES]
+    model, is_polyp = blank_model("default", names, examples), examples.is_polyp
     x = model.standardise(examples.columns)
-    trees, trees_bias = trees_term(x, examples.is_polyp, seed, weight=0.3)
-    # An SVM is decided by the rows near its border, which the trees can point out.
-    margin = np.where(examples.is_polyp, 1, -1) * (trees(x) + trees_bias)
-    rows = np.concatenate(
-        [
-            np.flatnonzero(side)[np.argsort(margin[side])[: _MAX_SVM_ROWS // 2]]
-            for side in (examples.is_polyp, ~examples.is_polyp)
-        ]
-    )
-    kernels, svm_bias = svm_term(x[rows], examples.is_polyp[rows], gamma=0.01, miss_cost=1.5, weight=1.2)
-    return replace(model, terms=(trees, kernels), bias=trees_bias + svm_bias)
+    trees, trees_bias = trees_term(x, is_polyp, seed, _TREES_WEIGHT)
+    # The other two are decided by the rows near the border, which the trees can point out.
+    logits = (trees(x) + trees_bias) / _TREES_WEIGHT
+    order = np.argsort(np.where(is_polyp, logits, -logits))
+    rows = np.concatenate([order[side[order]][: _MAX_SVM_ROWS // 2] for side in (is_polyp, ~is_polyp)])
+    kernels, svm_bias = svm_term(x[rows], is_polyp[rows], gamma=0.01, miss_cost=1.5, weight=_SVM_WEIGHT)
+    chance = np.where(is_polyp, 1, np.clip(60 * expit(0.6 * logits), 0.1, 1))
+    network = fit_network(x, examples.columns[PROFILES], is_polyp, examples.log_size_factors, chance, seed)
+    network.out[:, 0] *= _NETWORK_WEIGHT
+    return replace(model, terms=(trees, kernels), networks=(network,), bias=trees_bias + svm_bias)
 
 
 def subsample(examples: Examples, seed: int, count: int) -> np.ndarray:

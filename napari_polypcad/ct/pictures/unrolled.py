@@ -34,7 +34,7 @@ def unroll(wall: Wall, centreline: Centreline) -> Unrolled:
     tangents, ups = moving_frames(centreline, 14)
     angles = 2 * np.pi * np.arange(DIRECTIONS + _OVERLAP)[:, None, None] / DIRECTIONS
     # This sense of turn shows the wall as from the lumen, and not its mirror image.
-    rays = np.cos(angles) * ups + np.sin(angles) * np.cross(tangents, ups)
+    rays = np.cos(angles) * ups + np.sin(angles) * np.cross(ups, tangents)
     eyes = np.broadcast_to(centreline.points_lps_mm, rays.shape)
     depth, normals = cast(wall.field, wall.iso_level, wall.grid.to_index(eyes), rays[..., ::-1])
     shown = np.isfinite(depth) & (centreline.radius_mm > 0)

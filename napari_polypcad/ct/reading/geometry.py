@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+from napari_polypcad.compiled import in_threads
 from napari_polypcad.ct.sampling import resample_affine
 from napari_polypcad.ct.scan import UNSEEN, Grid, Scan, triple
 from napari_polypcad.errors import InputError, NoColonScan
@@ -34,10 +35,30 @@ def check_size(shape: tuple[int, ...]) -> None:
         raise InputError(f"The volume is {described}, above the limit of {MAX_VOXELS:,} voxels.")
 
 
-def straighten(hu: np.ndarray, steps_lps_mm: np.ndarray, origin_lps_mm: np.ndarray) -> Scan:
+def _rescaled(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
+    hu, width = np.empty(stored.shape, np.int16), stored.dtype.itemsize
+    # For integers of up to 16 bits, looking each value up is several times quicker.
+    table = (
+        to_hu(np.arange(256**width).astype(f"{stored.dtype.kind}{width}"), slope, intercept)
+        if stored.dtype.kind != "f" and width <= 2
+        else None
+    )
+
+    def convert(start: int, stop: int) -> None:
+        for k in range(start, stop):
+            hu[k] = to_hu(stored[k], slope, intercept) if table is None else table.take(stored[k])
+
+    in_threads(convert, len(hu))
+    return hu
+
+
+def straighten(
+    hu: np.ndarray, steps_lps_mm: np.ndarray, origin_lps_mm: np.ndarray, rescale: tuple[float, float] | None = None
+) -> Scan:
     """Orient a volume along the patient's axes. Row `a` of `steps_lps_mm` is one step along array axis `a`.
 
-    Flips and quarter turns are exact. Oblique and tilted volumes are resampled.
+    Flips and quarter turns are exact. Oblique and tilted volumes are resampled. With a slope and intercept in
+    `rescale`, `hu` holds stored values, which are converted in the same pass.
     """
     lengths = np.linalg.norm(steps_lps_mm, axis=1)
     if not np.isfinite([*lengths, *origin_lps_mm]).all() or abs(np.linalg.det(steps_lps_mm)) <= 0.1 * lengths.prod():
@@ -53,6 +74,8 @@ def straighten(hu: np.ndarray, steps_lps_mm: np.ndarray, origin_lps_mm: np.ndarr
         steps[axis] *= -1
         hu = np.flip(hu, axis)
 
+    if rescale:
+        hu = _rescaled(hu, *rescale)
     spacing = np.diag(steps)
     drift = np.abs(steps - np.diag(spacing)).T @ hu.shape
     if (drift > _STRAIGHT_WITHIN_VOXELS * spacing).any():

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_polypcad.compiled import in_threads
-from napari_polypcad.ct.reading.geometry import check_size, straighten, to_hu
+from napari_polypcad.ct.reading.geometry import check_size, straighten
 from napari_polypcad.ct.scan import UNSEEN, Scan
 from napari_polypcad.errors import InputError, NoColonScan
 
@@ -38,17 +37,6 @@ def undo_offset(scan: Scan) -> Scan:
     return replace(scan, hu=hu, notes=(*scan.notes, "The stored values were 1024 above HU and were shifted."))
 
 
-def _rescaled(stored: np.ndarray, slope: float = 1.0, intercept: float = 0.0) -> np.ndarray:
-    hu = np.empty(stored.shape, np.int16)
-
-    def convert(start: int, stop: int) -> None:
-        for k in range(start, stop):
-            hu[k] = to_hu(stored[k], slope, intercept)
-
-    in_threads(convert, len(hu))
-    return hu
-
-
 def _read_nifti(path: Path) -> Scan:
     import nibabel
 
@@ -61,8 +49,8 @@ def _read_nifti(path: Path) -> Scan:
     if image.get_data_dtype().kind not in "iuf":
         raise NoColonScan("The volume holds colours or complex numbers, so it is no CT.")
     affine = image.affine[:3] * _RAS_TO_LPS[:, None] * _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
-    hu = _rescaled(image.dataobj.get_unscaled().reshape(shape).T, image.dataobj.slope, image.dataobj.inter)
-    scan = straighten(hu, affine[:, :3].T[::-1], affine[:, 3])
+    stored, rescale = image.dataobj.get_unscaled().reshape(shape).T, (image.dataobj.slope, image.dataobj.inter)
+    scan = straighten(stored, affine[:, :3].T[::-1], affine[:, 3], rescale)
     if image.header["sform_code"] == image.header["qform_code"] == 0:
         return replace(scan, notes=(*scan.notes, "The file states no orientation: left and right may be swapped."))
     return scan
@@ -79,4 +67,4 @@ def _read_itk(path: Path) -> Scan:
         raise NoColonScan("The volume holds several values a voxel, so it is no CT.")
     image = reader.Execute()
     steps = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()).T[::-1]
-    return straighten(_rescaled(SimpleITK.GetArrayViewFromImage(image)), steps, np.array(image.GetOrigin()))
+    return straighten(SimpleITK.GetArrayViewFromImage(image), steps, np.array(image.GetOrigin()), (1.0, 0.0))

@@ -17,7 +17,8 @@ from napari_polypcad.ct.simulation.shapes import random_kind_and_size, random_sh
 DECOYS = ("sham", "stool", "fat")
 """What must not be found: wall with a polyp's invented texture and no shape, tagged stool, and a fatty lump."""
 _DECOY_MM = {"sham": (6, 15), "stool": (5, 14), "fat": (14, 30)}
-_BODY_HU = {"stool": (260, 600), "fat": (-115, -45)}
+_POLYP_HU, _ENHANCED_HU = (5, 85), (85, 150)  # the second after intravenous contrast
+_BODY_HU = {"stool": (300, 650), "fat": (-115, -45)}
 _SPACE_BETWEEN_MM = 8.0
 _MAX_OUTLINE_POINTS = 400
 
@@ -119,9 +120,9 @@ def _plant(
     if kind in DECOYS and fluid > 0.1:
         return None
     # Bright fluid spills into whatever it surrounds.
-    tissue_hu = rng.uniform(*_BODY_HU.get(kind, (15, 85))) + fluid * fluid_hu * rng.uniform(0, 0.22) * min(
-        1, 8 / shape.semi_axes_mm[0] / 2
-    )
+    tissue_hu = rng.uniform(
+        *_BODY_HU.get(kind, _ENHANCED_HU if rng.random() < 0.15 else _POLYP_HU)
+    ) + fluid * fluid_hu * rng.uniform(0, 0.22) * min(1, 8 / shape.semi_axes_mm[0] / 2)
     soft = (np.abs(hu) < 160) & (openness < 0.1)
     noise = correlated_noise(hu.shape, rng) * _tissue_noise_hu(hu, soft) * rng.uniform(0.6, 1.2)
     if fluid_hu and rng.random() < (0.5 if shape.kind == "flat" else 0.15):
@@ -149,7 +150,7 @@ def _plant_sham(scan: Scan, lumen: Lumen, site: np.ndarray, size_mm: float, rng:
     hu = scan.hu[box].astype(np.float32)
     offsets_mm = (np.moveaxis(np.indices(hu.shape), 0, -1) + corner_of(box) - centre) * scan.grid.spacing_mm
     soft = (np.abs(hu) < 160) & (sample_points(lumen.field, site + offsets_mm) < 0.2)
-    texture = rng.uniform(15, 85) + correlated_noise(hu.shape, rng) * _tissue_noise_hu(hu, soft)
+    texture = rng.uniform(*_POLYP_HU) + correlated_noise(hu.shape, rng) * _tissue_noise_hu(hu, soft)
     scan.hu[box] = np.where(soft & (np.linalg.norm(offsets_mm, axis=-1) < size_mm / 2), texture, hu)
     return Polyp(triple(lumen.grid.to_lps(site)), size_mm, "sham")
 

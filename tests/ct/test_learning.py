@@ -1,0 +1,96 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from napari_polypcad.archive import SHIPPED_MODELS, reading_archive, write_archive
+from napari_polypcad.ct import model as models
+from napari_polypcad.ct.learning import training
+from napari_polypcad.ct.learning.annotations import read_annotations
+from napari_polypcad.ct.learning.cases import Case
+from napari_polypcad.ct.learning.evaluation.measuring import RATES, froc, from_size
+from napari_polypcad.ct.learning.marks import logit_at, match_marks, sensitivity
+from napari_polypcad.ct.learning.network_fitting import gradients, new_network
+from napari_polypcad.ct.network import Network
+from napari_polypcad.ct.profiles import CHANNELS, STATIONS
+from napari_polypcad.ct.reading import search
+from napari_polypcad.ct.simulation.planting import Polyp
+from napari_polypcad.errors import InputError
+from tests.scans import clean_colon, save_nifti
+
+
+def case_of(polyps, marks, patient="p", size_mm=4.0):
+    centres = np.outer(marks, [1.0, 0, 0])
+    known = [Polyp((x, 0, 0), size) for x, size in polyps]
+    return Case("", patient, "", "", known, [], [], False, 1.0, centres, np.full(len(marks), size_mm), {})
+
+
+def test_a_hit_is_within_the_radius_plus_3_mm_and_a_second_mark_is_false():
+    case = case_of([(0, 10), (100, 10)], [7.9, -6, 108.1])
+    marks = match_marks(case, np.array([3.0, 2, 1]), np.ones(3))
+    assert marks.polyp_logits.tolist() == [3, -np.inf]
+    assert marks.other_logits.tolist() == [2, 1]
+
+
+def test_the_froc_curve_counts_as_the_plain_figures_do():
+    rng = np.random.default_rng(0)
+    case = case_of([(50 * n, 8) for n in range(10)], 50 * np.arange(30))
+    outcomes = [match_marks(case, rng.normal(size=30) + (np.arange(30) < 10), np.ones(30)) for _ in range(12)]
+    curve = froc(outcomes, from_size(6))
+    np.testing.assert_allclose(
+        curve.sensitivity, [sensitivity(outcomes, logit_at(outcomes, rate), 6) for rate in RATES]
+    )
+    assert ((curve.interval[0] <= curve.sensitivity) & (curve.sensitivity <= curve.interval[1])).all()
+    assert 0.05 < np.ptp(curve.interval[:, 8]) < 0.4
+
+
+def test_no_patient_is_on_both_sides_of_a_split(monkeypatch):
+    monkeypatch.setattr(training, "examples_of", lambda cases, seed: cases)
+    cases = [case_of([], [], patient) for patient in "aabcdefgga"]
+    folds = list(training.splits(cases, 0))
+    assert sorted(id(case) for _, left_out in folds for case in left_out) == sorted(map(id, cases))
+    for trained, left_out in folds:
+        assert not {case.patient for case in trained} & {case.patient for case in left_out}
+
+
+def test_the_networks_gradients_match_finite_differences_and_it_ignores_turns_and_mirrors():
+    rng = np.random.default_rng(0)
+    network = Network(*(layer.astype(float) for layer in new_network(3, STATIONS * CHANNELS, rng).layers))
+    x, profiles, weights = (
+        rng.normal(size=(5, 3)),
+        rng.normal(size=(5, 16, STATIONS, CHANNELS)),
+        rng.normal(size=(5, 2)),
+    )
+    before = network(x, profiles)
+    np.testing.assert_allclose(network(x, np.roll(profiles[:, ::-1], 3, axis=1)), before, atol=1e-6)
+    for layer, gradient in zip(network.layers, gradients(network, network.forward(x, profiles), weights), strict=True):
+        layer += (step := 1e-7 * rng.normal(size=layer.shape))
+        assert ((network(x, profiles) - before) * weights).sum() == pytest.approx((gradient * step).sum(), rel=1e-3)
+        layer -= step
+
+
+def test_a_model_file_round_trips_and_a_bad_one_is_refused(tmp_path):
+    model = models.load_model()
+    replace(model, name="mine").save(path := tmp_path / "m.npz")
+    assert models.load_model(path).fingerprint == model.fingerprint
+    with reading_archive(path, models.FORMAT, 1) as (header, arrays):
+        looping = arrays | {"0.children": np.zeros_like(arrays["0.children"])}
+    for cause, changed in {"newer": (header | {"version": 2}, arrays), "damaged": (header, looping)}.items():
+        write_archive(path, models.FORMAT, 1, *changed)
+        with pytest.raises(InputError, match=cause):
+            models.load_model(path)
+    path.write_bytes((SHIPPED_MODELS / "ct-default.npz").read_bytes()[:5000])
+    with pytest.raises(InputError, match="damaged"):
+        models.load_model(path)
+
+
+def test_a_polyp_table_finds_its_scans(tmp_path):
+    for name in ("p1/supine.nii", "p2/supine.nii", "p2/prone.nii.gz"):
+        save_nifti(tmp_path / "data" / name, clean_colon())
+    sources, table = search([tmp_path / "data"])[0], tmp_path / "t.csv"
+    table.write_text("Scan;X (mm);Y (mm);Z (mm);Size mm;Patient\np1\\Supine.nii;1,5;2;-3;8;A\nprone;;;;;B\n")
+    truths = read_annotations(table, sources)
+    assert [(t.polyps, t.patient) for t in truths] == [((Polyp((1.5, 2, -3), 8),), "A"), ((), "B"), ((), "")]
+    table.write_text("scan,x_mm,y_mm,z_mm,size_mm\nsupine.nii,1,2,3,8\n")
+    with pytest.raises(InputError, match="fits 2"):
+        read_annotations(table, sources)

@@ -1,0 +1,195 @@
+"""The CT commands, as users run them."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+from functools import partial
+
+import pytest
+from typer.testing import CliRunner
+
+from napari_polypcad.cli import app
+from napari_polypcad.cohort import Runner
+from napari_polypcad.ct.model import load_model
+from napari_polypcad.ct.reading import find_scans
+from napari_polypcad.errors import InputError
+from napari_polypcad.review.marks import Verdict
+from napari_polypcad.review.reading import Edit, History, Reading
+from tests.scans import axial_slices, gaps_mm, save_nifti, save_slices, small_colon
+
+MANY = tuple(("sessile", size) for size in (10.0, 9.0, 8.0, 8.0, 7.0, 7.0, 6.0))
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def records(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def reading_of(path):
+    (source,) = find_scans(path)
+    reading = Reading(source.read(), source)
+    reading.show(reading.stored_detection())
+    return reading
+
+
+@pytest.fixture
+def cohort(tmp_path):
+    for seed in range(2):
+        save_nifti(tmp_path / "cohort" / f"patient {seed}" / "supine.nii", small_colon(seed, MANY)[0])
+    return tmp_path / "cohort"
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    """A real scheduler and two workers on loopback."""
+    distributed = pytest.importorskip("distributed")
+    file = tmp_path_factory.mktemp("dask") / "scheduler.json"
+    common = ["--host", "127.0.0.1", "--scheduler-file", file, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with ExitStack() as stack:
+        for role in (
+            ["scheduler", "--port", "0"],
+            ["worker", "--nworkers", "2", "--nthreads", "1", "--memory-limit", "0"],
+        ):
+            process = stack.enter_context(
+                subprocess.Popen([sys.executable, "-m", "dask", *role, *common], stderr=subprocess.DEVNULL)
+            )
+            stack.callback(process.terminate)
+        with distributed.Client(scheduler_file=file, timeout=90) as client:
+            client.wait_for_workers(2, timeout=90)
+            address = client.scheduler.address
+        yield address
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, napari_polypcad.cli; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"numpy", "numba", "napari", "qtpy", "sklearn"} & set(modules)
+    assert all(name in run("--help").stdout for name in ("view", "detect", "classify", "train", "evaluate", "report"))
+
+
+def test_detect_prints_the_agreed_json_and_the_widget_can_open_its_result(tmp_path):
+    scan, polyps = small_colon()
+    path = save_nifti(tmp_path / "[b]scan.nii.gz", scan)
+    (record,) = records(run("detect", path, "--json"))
+    assert {"scan", "notes", "lumen_ml", "centreline_mm", "seconds", "candidates"} <= set(record)
+    assert {"rank", "centre_lps_mm", "size_mm", "score", "flagged", "segment", "distance_mm"} == set(
+        record["candidates"][0]
+    )
+    marks = [candidate["centre_lps_mm"] for candidate in record["candidates"] if candidate["flagged"]]
+    assert gaps_mm([polyp.centre_lps_mm for polyp in polyps], marks).max() < 3
+    assert len(reading_of(path).entries) == len(record["candidates"])
+    assert "[b]scan.nii.gz" in run("detect", path).stdout
+
+
+@pytest.mark.parametrize("name", ["missing.nii", "text.txt", "empty", "text.nii"])
+def test_unusable_input_exits_with_2_and_one_sentence(tmp_path, name):
+    (tmp_path / "empty").mkdir()
+    for file in ("text.txt", "text.nii"):
+        (tmp_path / file).write_text("hello")
+    result = run("detect", tmp_path / name, "--json")
+    assert (result.exit_code, result.stdout, len(result.stderr.splitlines())) == (2, "", 1)
+
+
+def test_a_cohort_resumes_and_a_bad_scan_costs_only_itself(cohort):
+    (bad := cohort / "patient 0" / "bad.nii").write_text("cut")
+    first = run("detect", cohort, "--json")
+    assert (first.exit_code, len(records(first))) == (2, 2)
+    assert "bad.nii" in first.stderr
+    bad.unlink()
+    save_nifti(cohort / "patient 1" / "supine.nii", small_colon(2)[0])
+    second = run("detect", cohort, "--json")
+    assert second.exit_code == 0
+    assert [record.get("resumed", False) for record in records(second)] == [True, False]
+    assert records(second)[0]["candidates"] == records(first)[0]["candidates"]
+
+
+def test_a_series_of_another_body_part_is_passed_over(tmp_path):
+    scan = small_colon()[0]
+    save_slices(tmp_path / "study", axial_slices(scan), "a{}")
+    save_slices(tmp_path / "study", axial_slices(scan, SeriesInstanceUID="1.2", SeriesNumber=9)[-9:], "b{}")
+    result = run("detect", tmp_path / "study", "--json")
+    assert (result.exit_code, len(records(result))) == (0, 1)
+    assert "series 9" in result.stderr
+    assert "SECRET" not in result.output
+
+
+def test_a_killed_process_costs_only_its_task():
+    tasks = [partial(_answer, n) for n in range(4)]
+    results = list(Runner(jobs=2).run(tasks))
+    assert [results[n] for n in (0, 2, 3)] == [0, 2, 3]
+    assert isinstance(results[1], InputError)
+
+
+def _answer(number, progress):
+    if number == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return number
+
+
+def test_a_dask_cluster_gives_the_same_results(cohort, scheduler):
+    on_cluster = run("detect", cohort, "--json", "--scheduler", scheduler)
+    assert on_cluster.exit_code == 0
+    assert reading_of(cohort / "patient 1" / "supine.nii").detection
+    (local,) = records(run("detect", cohort / "patient 1", "--json"))
+    assert records(on_cluster)[1]["candidates"][:7] == local["candidates"][:7]
+
+
+def test_a_killed_dask_worker_costs_only_its_task(scheduler):
+    def answer(number, progress):
+        return os._exit(1) if number == 1 else number
+
+    results = list(Runner(scheduler=scheduler).run([partial(answer, n) for n in range(3)]))
+    assert (results[0], results[2]) == (0, 2)
+    assert isinstance(results[1], InputError)
+
+
+def test_training_on_planted_polyps_is_repeatable(cohort, tmp_path, monkeypatch):
+    for name in ("a", "b"):
+        monkeypatch.setenv("POLYPCAD_HOME", str(tmp_path / name))
+        card = json.loads(run("train", "ct", cohort, "--rounds", 1, "--out", tmp_path / f"{name}.npz").stdout)
+    assert (card["patients"], card["real_polyps"], card["left_out"]["polyps"]) == (2, 0, "simulated")
+    assert load_model(tmp_path / "a.npz").fingerprint == load_model(tmp_path / "b.npz").fingerprint
+    scan, polyps = small_colon(2)
+    (record,) = records(run("detect", save_nifti(tmp_path / "new.nii", scan), "--json", "--model", tmp_path / "a.npz"))
+    assert gaps_mm([p.centre_lps_mm for p in polyps], [c["centre_lps_mm"] for c in record["candidates"][:5]]).max() < 3
+
+
+def test_evaluation_of_a_table_of_polyps_with_the_papers_comparisons(cohort, tmp_path):
+    rows = [
+        f"patient {seed}/supine.nii,{','.join(map(str, polyp.centre_lps_mm))},{polyp.size_mm},<i>sessile"
+        for seed in range(2)
+        for polyp in small_colon(seed, MANY)[1]
+    ]
+    (cohort / "polyps.csv").write_text("\n".join(["scan,x_mm,y_mm,z_mm,size_mm,shape", *rows]))
+    figures = json.loads(run("evaluate", "ct", "--polyps", cohort / "polyps.csv", "-o", tmp_path / "e.html").stdout)
+    assert (figures["measured_on"], figures["polyps"], figures["candidates_from_6_mm"]) == ("real polyps", len(rows), 1)
+    html = (tmp_path / "e.html").read_text("utf-8")
+    assert all(
+        words in html for words in ("MetaCost", "absolute texture", "affine", "Here the claim", "data:image/png")
+    )
+    assert "<i>" not in html
+
+
+def test_verdicts_serve_as_truth_and_fill_the_report(cohort, tmp_path, monkeypatch):
+    paths = sorted(cohort.rglob("*.nii"))
+    for path in paths:
+        run("detect", path)
+        reading = reading_of(path)
+        History().apply(*(Edit(reading, entry, {"verdict": Verdict.POLYP}) for entry in reading.entries[:2]))
+    figures = json.loads(run("evaluate", "ct", "--verdicts", "--model", "default", "-o", tmp_path / "e.html").stdout)
+    assert (figures["polyps"], figures["from_6_mm"]) == (4, 1)
+
+    monkeypatch.chdir(tmp_path)
+    assert [run("report", paths[0]).stdout.strip() for _ in range(2)] == ["report.html", "report-2.html"]
+    assert "Finding 2" in (tmp_path / "report.html").read_text("utf-8")
+    assert "--same-patient" in run("report", *paths).stderr
+    assert run("report", *paths, "--same-patient", "-o", "f.mrk.json").stdout.split() == [
+        "f-scan1.mrk.json",
+        "f-scan2.mrk.json",
+    ]
