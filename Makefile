@@ -8,11 +8,11 @@ SCREEN := $(if $(filter Linux,$(shell uname)),xvfb-run -a -s "-screen 0 1366x768
 
 .PHONY: run test lint
 
-run: $(VENV)/installed
+run: $(VENV)/compiled
 	scripts/system-libraries
 	$(BIN)/polypcad view $(FILES)
 
-test: $(VENV)/installed
+test: $(VENV)/compiled
 	scripts/system-libraries xvfb xauth
 	$(SCREEN) $(BIN)/pytest $(TESTS)
 
@@ -25,4 +25,9 @@ $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[$(QT),dev,dask]'
+	touch $@
+
+# numba notices a change in a kernel's own file, but not in a kernel that it calls.
+$(VENV)/compiled: $(VENV)/installed $(wildcard napari_polypcad/compiled.py napari_polypcad/ct/*.py)
+	find napari_polypcad -name '*.nb[ic]' -delete
 	touch $@

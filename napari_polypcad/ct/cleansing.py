@@ -8,6 +8,7 @@ from napari_polypcad.compiled import in_threads, kernel
 from napari_polypcad.ct.sampling import sample
 from napari_polypcad.ct.scan import Scan
 from napari_polypcad.ct.wall import Wall
+from napari_polypcad.progress import Progress, silent
 
 _AIR_HU, _TISSUE_HU = -1000, 60
 
@@ -29,7 +30,8 @@ def _cleanse(
                                 hu[k, j, i] = min(hu[k, j, i], ceiling)
 
 
-def cleansed(scan: Scan, wall: Wall) -> Scan:
+def cleansed(scan: Scan, wall: Wall, progress: Progress = silent) -> Scan:
+    progress("Cleansing", 0.3)
     first = wall.grid.to_index(scan.grid.origin_lps_mm)
     lines = [
         start + np.arange(size) * step

@@ -50,7 +50,7 @@ def find_seeds(
             for near in others[starts[vertex] : starts[vertex + 1], 0]:
                 if free[near]:
                     free[near] = False
-                    members.append(np.int64(near))
+                    members.append(np.int64(near))  # type: ignore[arg-type]
         if area >= min_area:
             ids = np.array(members)
             seeds.append(ids[np.argmin(((vertices[ids] - centre / area) ** 2).sum(axis=1))])
@@ -81,7 +81,7 @@ def faint_minima(
 
 
 @kernel
-def _distance(vertices: np.ndarray, a: int, b: int) -> float:
+def _distance(vertices: np.ndarray, a: int | np.int64, b: int) -> float:
     z, y, x = vertices[a, 0] - vertices[b, 0], vertices[a, 1] - vertices[b, 1], vertices[a, 2] - vertices[b, 2]
     return np.float64(np.sqrt(z * z + y * y + x * x))
 
@@ -163,7 +163,7 @@ def _best_patch(
             for near in others[starts[vertex] : starts[vertex + 1], 0]:
                 if not taken[near] and shape_index[near] < level and _distance(vertices, seed, near) < reach_mm:
                     taken[near] = True
-                    members.append(np.int64(near))
+                    members.append(np.int64(near))  # type: ignore[arg-type]
         patch = np.array(members)
         area = weighted_index = 0.0
         for vertex in patch:

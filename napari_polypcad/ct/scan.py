@@ -95,7 +95,7 @@ def box_around(centre: ArrayLike, reach: ArrayLike, shape: tuple[int, ...]) -> t
 
 def box_of(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
     """The bounding box of a 3D mask that is not empty, widened by `margin` voxels."""
-    plane = mask.any(axis=0)
+    plane = np.asarray(mask.any(axis=0))
     spans = [np.flatnonzero(line) for line in (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0))]
     return tuple(
         slice(max(int(span[0]) - margin, 0), min(int(span[-1]) + 1 + margin, size))

@@ -41,7 +41,7 @@ class Mark(BaseModel):
     axis_lps: Triple = (0.0, -1.0, 0.0)
     size_mm: float = Field(gt=0)
     """The detector's, when the mark was made."""
-    caliper_mm: float | None = Field(None, gt=0)
+    caliper_mm: float | None = Field(default=None, gt=0)
     verdict: Verdict = Verdict.NONE
     reason: str = ""
     shape: Shape = ""

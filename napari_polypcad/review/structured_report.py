@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import highdicom as hd
 import numpy as np
@@ -100,7 +101,7 @@ def write_sr(path: Path, readings: Sequence[Reading], *, anonymous: bool = False
         raise InputError(
             "A DICOM SR needs DICOM input whose study, series, image and frame-of-reference UIDs are present."
         )
-    groups = [_summary(readings)]
+    groups: list[Any] = [_summary(readings)]
     for number, finding in enumerate(findings(readings), 1):
         uid = hd.UID()
         for reading, entry in finding.sightings:

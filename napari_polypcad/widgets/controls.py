@@ -1,6 +1,7 @@
 """Small Qt controls, each made with its tooltip."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 from qtpy.QtCore import Qt
@@ -8,14 +9,14 @@ from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QBoxLayout, QCheckBox, QComboBox, QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
 
 
-def button(text: str, tooltip: str, clicked: Callable[[], object]) -> QPushButton:
+def button(text: str, tooltip: str, clicked: Callable[[], Any]) -> QPushButton:
     control = QPushButton(text)
     control.setToolTip(tooltip)
     control.clicked.connect(lambda: clicked())
     return control
 
 
-def check_box(text: str, tooltip: str, toggled: Callable[[bool], object], *, checked: bool = False) -> QCheckBox:
+def check_box(text: str, tooltip: str, toggled: Callable[[bool], Any], *, checked: bool = False) -> QCheckBox:
     control = QCheckBox(text)
     control.setToolTip(tooltip)
     control.setChecked(checked)
@@ -23,7 +24,7 @@ def check_box(text: str, tooltip: str, toggled: Callable[[bool], object], *, che
     return control
 
 
-def choice(options: Iterable[str], tooltip: str, changed: Callable[[str], object] | None = None) -> QComboBox:
+def choice(options: Iterable[str], tooltip: str, changed: Callable[[str], Any] | None = None) -> QComboBox:
     control = QComboBox()
     control.addItems(list(options))
     control.setToolTip(tooltip)

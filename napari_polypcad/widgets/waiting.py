@@ -29,9 +29,10 @@ def wait_for(work: Callable[[Progress], Result]) -> Result | None:
         dialog.setLabelText(stage)
         dialog.setValue(round(100 * fraction))
 
-    worker.progressed.connect(show, Qt.ConnectionType.QueuedConnection)
+    # A modal dialog runs events inside setValue, which must not happen within the worker's own timer.
+    worker.progressed.connect(show, Qt.ConnectionType.QueuedConnection)  # type: ignore[call-arg]
     worker.failed.connect(failures.append)
-    worker.busy_changed.connect(lambda busy: busy or loop.quit())
+    worker.busy_changed.connect(lambda busy: None if busy else loop.quit())
     dialog.canceled.connect(worker.cancel)
     worker.start(work, results.append)
     dialog.show()

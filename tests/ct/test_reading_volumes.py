@@ -119,3 +119,12 @@ def test_a_tree_of_studies(tmp_path, monkeypatch, files_a_study):
     sources, errors = search([root])
     assert len(sources) == 4
     assert ["5.zip" in str(error) for error in errors] == [True]
+
+
+def test_a_missing_or_contradictory_orientation_is_called_out(tmp_path):
+    image = nifti_image(clean_colon())
+    image.header.set_qform(image.affine * [-1, 1, 1, 1], "scanner")
+    nibabel.save(image, tmp_path / "both.nii")
+    nibabel.save(nibabel.Nifti1Image(clean_colon().hu.T, None), tmp_path / "none.nii")
+    for name in ("both.nii", "none.nii"):
+        assert "left and right" in read_scan(tmp_path / name).notes[0]

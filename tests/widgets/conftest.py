@@ -1,3 +1,4 @@
+import napari
 import pytest
 
 from tests.scans import save_nifti, small_colon
@@ -5,8 +6,10 @@ from tests.widgets.window import Window
 
 
 @pytest.fixture
-def new_window(make_napari_viewer, qtbot):
-    return lambda: Window(make_napari_viewer(show=True, block_plugin_discovery=False), qtbot)
+def new_window(qtbot):
+    """Viewers as a user gets them, with the installed plugin."""
+    yield lambda: Window(napari.Viewer(), qtbot)
+    napari.Viewer.close_all()
 
 
 @pytest.fixture

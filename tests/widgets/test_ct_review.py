@@ -89,11 +89,11 @@ def test_sorting_and_the_evidence(window):
     gallery = window.widget.review.gallery
     gallery.scores.setCurrentText("Any score")
     gallery.sort.setCurrentText("By size")
-    gallery.sizes.setCurrentText("≥ 6 mm")
     sizes = [entry.size_mm for entry in window.session.order()]
     assert len(sizes) > 3
     assert sizes == sorted(sizes, reverse=True)
-    assert sizes[-1] >= 5.45
+    gallery.sizes.setCurrentText("≥ 6 mm")
+    assert [entry.size_mm for entry in window.session.order()] == [size for size in sizes if size >= 5.45]
     window.widget.tabs.setCurrentWidget(window.widget.why)
     assert "HU inside" in window.widget.why.words.text()
     assert window.widget.why.picture.pixmap().height() > 300

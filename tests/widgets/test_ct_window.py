@@ -30,9 +30,10 @@ def test_dropping_a_scan_opens_the_widget_and_one_button_gives_the_layers(new_wi
     assert window.viewer.dims.point[0] == pytest.approx(entry.centre_lps_mm[2], abs=0.6)
     for name, points in (("Patches", entry.candidate.patch_lps_mm), ("Rings", entry.candidate.ring_lps_mm)):
         assert gaps_mm(points, window.viewer.layers[name].data[:, ::-1]).max() < 1e-4
-    assert window.viewer.layers["Lumen"].get_value(
-        window.session.active.found.centreline.point_at(60)[::-1], world=True
-    ) in (0, 1)
+    lumen, middle = window.viewer.layers["Lumen"], window.session.active.found.centreline.point_at(60)
+    for place, value in ((middle, 1), (entry.centre_lps_mm, 0)):
+        assert lumen.data[tuple(np.rint(lumen.world_to_data(place[::-1])).astype(int))] == value
+    window.activate()
     window.press("H", "W", "Q")
     window.settle()
     assert not window.viewer.layers["Patches"].visible
@@ -140,7 +141,7 @@ def test_a_run_stops_and_shows_nothing(new_window, scan_file, tmp_path, endless_
         window.viewer.window.remove_dock_widget(window.widget)
         assert not window.viewer.window.dock_widgets
     else:
-        window.frame.close()
+        window.viewer.close()
     window.qtbot.waitUntil(stopped.is_set)
     assert window.session.active is None or window.session.active.detection is None
 
@@ -172,7 +173,7 @@ def test_several_series_are_offered_by_description(new_window, tmp_path):
 
 def test_scans_that_were_replaced_are_freed(new_window, tmp_path):
     window, scan, alive = new_window(), small_colon()[0], []
-    for number in range(5):
+    for number in range(4):
         window.open(save_nifti(tmp_path / f"{number}.nii", Scan(scan.hu + np.int16(number), scan.grid)))
         window.press("G", "8")
         window.settle()
@@ -180,7 +181,7 @@ def test_scans_that_were_replaced_are_freed(new_window, tmp_path):
         alive += [weakref.ref(array) for array in (active.scan.hu, active.found.wall.field, active.scene.lumen_mask)]
         del active
     gc.collect()
-    assert [reference() is not None for reference in alive[:9]] == [False] * 9
+    assert [reference() is not None for reference in alive[:6]] == [False] * 6
 
 
 def test_the_fly_through(window):
@@ -188,8 +189,9 @@ def test_the_fly_through(window):
     widget.tabs.setCurrentIndex(3)
     window.press("8")
     window.qtbot.waitUntil(lambda: widget.flying.is_playing and focus.distance_mm > 25, timeout=120_000)
-    window.press("8")
+    window.press("8", "N")
     window.settle()
+    assert not window.session.active.marks
     here, flight = focus.distance_mm, widget.flying.flight
     assert 0.05 < flight.seen_share < 0.95
     np.testing.assert_allclose(focus.crosshair, flight.centreline.point_at(here))

@@ -39,7 +39,8 @@ def read_annotations(table: Path, sources: Sequence[ScanSource]) -> list[Truth]:
     if "" in by_name:
         raise InputError(f"A row of {table.name} names no scan.")
     scans = list(sources) or find_all_scans([table.parent / name for name in by_name])
-    known, rows_of = [_names(scan) for scan in scans], defaultdict(list)
+    known = [_names(scan) for scan in scans]
+    rows_of: dict[int, list[dict[str, str]]] = defaultdict(list)
     for name, rows in by_name.items():
         beside = (table.parent / name).resolve().as_posix().lower()
         matches = [n for n, own in enumerate(known) if beside in own] or [

@@ -69,7 +69,7 @@ def straighten(
     steps = steps_lps_mm[:, ::-1]
     order = list(max(itertools.permutations(range(3)), key=lambda axes: np.abs(steps[list(axes), range(3)]).prod()))
     hu, steps, origin = hu.transpose(order), steps[order], origin_lps_mm[::-1].astype(float)
-    for axis in np.flatnonzero(np.diag(steps) < 0):
+    for axis in np.flatnonzero(np.diag(steps) < 0).tolist():
         origin += steps[axis] * (hu.shape[axis] - 1)
         steps[axis] *= -1
         hu = np.flip(hu, axis)
@@ -101,7 +101,7 @@ def stack_slices(
     """
     order = np.argsort(positions_lps_mm @ normal, kind="stable")
     repeated = np.diff(positions_lps_mm[order] @ normal, prepend=-np.inf) < _SAME_SLICE_MM
-    for n in np.flatnonzero(repeated):
+    for n in np.flatnonzero(repeated).tolist():
         if not np.array_equal(slices[order[n]], slices[order[n - 1]]):
             raise InputError("The series holds different images at one position; put each scan in its own folder.")
     order = order[~repeated]

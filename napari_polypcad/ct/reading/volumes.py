@@ -53,6 +53,15 @@ def _read_nifti(path: Path) -> Scan:
     scan = straighten(stored, affine[:, :3].T[::-1], affine[:, 3], rescale)
     if image.header["sform_code"] == image.header["qform_code"] == 0:
         return replace(scan, notes=(*scan.notes, "The file states no orientation: left and right may be swapped."))
+    (qform, has_qform), (sform, has_sform) = image.get_qform(coded=True), image.get_sform(coded=True)
+    if has_qform and has_sform and np.linalg.det(qform) * np.linalg.det(sform) < 0:
+        return replace(
+            scan,
+            notes=(
+                *scan.notes,
+                "The file's two orientations mirror each other; its sform was used. Check left and right.",
+            ),
+        )
     return scan
 
 

@@ -83,7 +83,7 @@ def retagged(scan: Scan, lumen: Lumen, tagging: float) -> Scan:
     """Scale the contrast of the colon's fluid; 0 leaves plain water."""
     if tagging == 1 or lumen.materials.fluid_hu is None:
         return scan
-    low, high = scan.grid.to_index(lumen.grid.to_lps([np.zeros(3), lumen.field.shape]))
+    low, high = scan.grid.to_index(lumen.grid.to_lps([(0, 0, 0), lumen.field.shape]))
     box = box_around((low + high) / 2, (high - low) / 2, scan.hu.shape)
     first = lumen.grid.to_index(scan.grid.to_lps(corner_of(box)))
     nearest = [

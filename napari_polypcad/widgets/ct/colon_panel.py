@@ -122,7 +122,7 @@ class ColonPanel(QWidget):
     def _toggle(self) -> None:
         if self.flying.flight:
             self.flying.leave()
-            self.session.select(self.session.current)
+            self.session.select(self.session.current or self.session.first_waiting())
         else:
             self.flying.enter()
 

@@ -35,7 +35,7 @@ class FlyThrough(QObject):
         self._timer.timeout.connect(self._advance)
         focus.looked.connect(self._note_seen)
         self.session.scan_changed.connect(self._on_scan)
-        self.session.current_changed.connect(self.pause)
+        self.session.current_changed.connect(lambda: self.pause() if self.session.current else None)
 
     @property
     def is_playing(self) -> bool:

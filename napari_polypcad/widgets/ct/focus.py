@@ -62,7 +62,7 @@ class Focus(QObject):
     @property
     def shown_scan(self) -> Scan | None:
         scan = self.session.active
-        return scan and (scan.cleansed if self.is_cleansed else scan.scan)
+        return (scan.cleansed if self.is_cleansed else scan.scan) if scan else None
 
     def restyle(self, **changes: Any) -> None:
         self.display = replace(self.display, **changes)
@@ -73,7 +73,7 @@ class Focus(QObject):
                 scan.cleansed = result
                 self.restyled.emit()
 
-            self.worker.start(lambda progress: (progress("Cleansing", 0.3), cleansed(scan.scan, wall))[1], done)
+            self.worker.start(lambda progress: cleansed(scan.scan, wall, progress), done)
         self.restyled.emit()
 
     def _start_anew(self) -> None:
@@ -86,10 +86,19 @@ class Focus(QObject):
 
     def _go_to_current(self) -> None:
         if entry := self.session.current:
-            self.look_at(entry.centre_lps_mm, entry.size_mm, entry.axis_lps)
+            self._circle(entry.centre_lps_mm, entry.size_mm, entry.axis_lps)
 
-    def look_at(self, lps_mm: np.ndarray, size_mm: float = _PLACE_SIZE_MM, axis_lps: np.ndarray | None = None) -> None:
+    def _leave_candidate(self) -> None:
+        """A candidate that is no longer on the screen must not take a verdict."""
+        if self.session.current:
+            self.session.select(None)
+
+    def look_at(self, lps_mm: np.ndarray, size_mm: float = _PLACE_SIZE_MM) -> None:
         """Take every view to a place on the wall."""
+        self._leave_candidate()
+        self._circle(lps_mm, size_mm)
+
+    def _circle(self, lps_mm: np.ndarray, size_mm: float, axis_lps: np.ndarray | None = None) -> None:
         self.preview = None
         if (wall := self.wall) and self.session.active:
             axis = wall.way_out(lps_mm) if axis_lps is None else axis_lps
@@ -119,6 +128,7 @@ class Focus(QObject):
             self.point_at(lps_mm)
 
     def stand_at(self, distance_mm: float, camera: Camera) -> None:
+        self._leave_candidate()
         self.camera, self.orbit, self.preview, self.distance_mm = camera, None, None, distance_mm
         self.crosshair = self.centre = camera.eye
         self.moved.emit()

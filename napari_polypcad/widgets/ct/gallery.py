@@ -60,7 +60,7 @@ class Gallery(QWidget):
         self.list.setMinimumHeight(2 * _THUMBNAIL)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setStyleSheet("QListWidget::item { padding: 1px; }")
-        self.list.currentRowChanged.connect(lambda n: n >= 0 and session.select(self._shown[n]))
+        self.list.currentRowChanged.connect(lambda n: session.select(self._shown[n]) if n >= 0 else None)
         self.progress = text_label()
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)

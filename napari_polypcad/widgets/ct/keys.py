@@ -1,6 +1,7 @@
 """The review keys. They keep to those that napari leaves free, and go with the widget."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QShortcut, QWidget  # type: ignore[attr-defined]
@@ -27,7 +28,7 @@ KEYS = {
 }
 
 
-def bind_keys(owner: QWidget, actions: Mapping[str, Callable[[], object]]) -> None:
+def bind_keys(owner: QWidget, actions: Mapping[str, Callable[[], Any]]) -> None:
     """Qt shortcuts work wherever the focus is in the window, except in a text field, and only while `owner` shows."""
     for name, key in KEYS.items():
         shortcut = QShortcut(QKeySequence(key), owner)

@@ -19,6 +19,11 @@ from napari_polypcad.widgets.ct.reader import METADATA_KEY
 _SETTLE_MS = 120
 
 
+def _unsubscribe(subscriptions: list[tuple[Any, Callable[..., None]]]) -> None:
+    for event, handler in subscriptions:
+        event.disconnect(handler)
+
+
 class Layers(QObject):
     """Drawing without a GPU is slow, so napari's canvas follows when the reader pauses, a layer at a time."""
 
@@ -53,6 +58,8 @@ class Layers(QObject):
         viewer.dims.events.ndisplay.connect(before_display_mode, position="first")
         self._subscriptions.append((viewer.dims.events.ndisplay, before_display_mode))
         viewer.mouse_drag_callbacks.append(self._on_mouse)
+        subscriptions = self._subscriptions  # the viewer can outlive its window, and this object with it
+        self.destroyed.connect(lambda: _unsubscribe(subscriptions))
         for signal in (self.session.entries_changed, focus.restyled):
             signal.connect(self._update_soon)
         self.session.scan_changed.connect(self._on_scan)
@@ -60,8 +67,7 @@ class Layers(QObject):
 
     def release(self) -> None:
         self._timer.stop()
-        for event, handler in self._subscriptions:
-            event.disconnect(handler)
+        _unsubscribe(self._subscriptions)
         self.viewer.mouse_drag_callbacks.remove(self._on_mouse)
         self._remove_own()
         orientation.label_sides(self.viewer, visible=False)

@@ -9,6 +9,7 @@ from napari_polypcad.ct.model import SHIPPED
 from napari_polypcad.review import retraining
 from napari_polypcad.widgets.controls import button, choice, row
 from napari_polypcad.widgets.ct.session import Session
+from napari_polypcad.widgets.jobs import Worker
 
 
 def _comparison(result: retraining.Retrained) -> str:
@@ -32,7 +33,8 @@ def _comparison(result: retraining.Retrained) -> str:
 class ModelPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self.session = session
+        self.session, self.worker = session, Worker(self)
+        self.worker.failed.connect(session.said)
         self.question: QMessageBox | None = None
         self.models = choice((), "The model that scores candidates")
         self.models.activated.connect(self._on_choice)
@@ -74,13 +76,15 @@ class ModelPanel(QWidget):
     def _retrain(self) -> None:
         # Always from the model beneath any earlier correction, which has seen the patients that are left out.
         base = self.session.model.card.get("corrects", self.session.model_name)
-        self.session.worker.start(lambda progress: retraining.retrain(base, progress), self._ask)
+        self.worker.start(lambda progress: retraining.retrain(base, progress), self._ask)
 
     def _ask(self, result: retraining.Retrained) -> None:
         choices = QMessageBox.StandardButton
-        self.question = question = QMessageBox(
-            QMessageBox.Icon.NoIcon, "Retrained model", _comparison(result), choices.Yes | choices.No, self
-        )
+        self.question = question = QMessageBox(self)
+        question.setWindowTitle("Retrained model")
+        question.setText(_comparison(result))
+        question.addButton(choices.Yes)
+        question.addButton(choices.No)
         question.setDefaultButton(choices.No)
 
         def answered() -> None:

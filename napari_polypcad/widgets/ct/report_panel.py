@@ -8,12 +8,14 @@ from qtpy.QtWidgets import QFileDialog, QLineEdit, QListWidget, QVBoxLayout, QWi
 from napari_polypcad.review import exports, findings
 from napari_polypcad.widgets.controls import button, check_box, choice, row, text_label
 from napari_polypcad.widgets.ct.session import Session
+from napari_polypcad.widgets.jobs import Worker
 
 
 class ReportPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self.session = session
+        self.session, self.worker = session, Worker(self)
+        self.worker.failed.connect(session.said)
         self._findings: list[findings.Finding] = []
         self.list, self.advice, self.saved = QListWidget(), text_label(), text_label()
         self.list.setToolTip("Confirmed polyps. Click one to go to it.")
@@ -89,7 +91,8 @@ class ReportPanel(QWidget):
     def save(self, path: Path) -> None:
         # Copies, so that a verdict given while the file is written cannot leave it half old and half new.
         study, anonymous = [scan.snapshot() for scan in self.session.study], self.anonymous.isChecked()
-        self.session.worker.start(
+        self.saved.clear()
+        self.worker.start(
             lambda progress: exports.export(path, study, anonymous=anonymous, progress=progress),
             lambda written: self.saved.setText("Saved " + ", ".join(each.name for each in written)),
         )

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import get_args
 
+from qtpy.QtGui import QHideEvent
 from qtpy.QtWidgets import QLineEdit, QMenu, QVBoxLayout, QWidget
 
 from napari_polypcad.review import pairing
@@ -43,7 +44,7 @@ class ReviewPanel(QWidget):
             )
         ]
         self.shape = choice([name or _NO_SHAPE for name in get_args(Shape)], "The polyp's shape, for the report")
-        self.shape.textActivated.connect(lambda name: session.edit(shape=name.replace(_NO_SHAPE, "")))
+        self.shape.textActivated.connect(self._set_shape)
         self.comment = QLineEdit()
         self.comment.setPlaceholderText(f"Comment ({KEYS['comment']})")
         self.comment.setToolTip("Saved on Enter or on leaving the field")
@@ -63,6 +64,12 @@ class ReviewPanel(QWidget):
             layout.addWidget(part, int(part is self.gallery))
         session.entries_changed.connect(self._show_current)
         session.current_changed.connect(self._show_current)
+
+    def _set_shape(self, name: str) -> None:
+        self.session.edit(shape=name.replace(_NO_SHAPE, ""))
+
+    def hideEvent(self, event: QHideEvent | None) -> None:
+        self.save_comment()
 
     def save_comment(self) -> None:
         """To the entry that it was typed for, though another may be chosen by now."""

@@ -112,18 +112,21 @@ class Session(QObject):
         self.active, self.current, self.changes = scan, None, ([], [])
         self.scan_changed.emit()
         self.entries_changed.emit()
-        listed = self.order()
-        self.select(entry or next((e for e in listed if e.mark.verdict == Verdict.NONE), next(iter(listed), None)))
+        self.select(entry or self.first_waiting())
+
+    def first_waiting(self) -> Entry | None:
+        """The first listed entry without a verdict, or else the first."""
+        return min(self.order(), key=lambda entry: entry.mark.verdict != Verdict.NONE, default=None)
 
     def select(self, entry: Entry | None) -> None:
         self.current = entry
         self.current_changed.emit()
 
     def step(self, by: int) -> None:
-        if listed := self.order():
-            self.select(
-                listed[(listed.index(self.current) + by) % len(listed)] if self.current in listed else listed[0]
-            )
+        listed = self.order()
+        self.select(
+            listed[(listed.index(self.current) + by) % len(listed)] if self.current in listed else self.first_waiting()
+        )
 
     def renew_entries(self) -> None:
         """Entries are made anew on every change, so the current one is looked up again by its mark or place."""
@@ -227,6 +230,6 @@ class Session(QObject):
             self.changes = came_and_went(before, scan.entries)
             self.scan_changed.emit()
             self.renew_entries()
-            self.select(self.current or next(iter(self.order()), None))
+            self.select(self.current or self.first_waiting())
         if waiting := [each for each in self.scans if each.detection is None]:
             self.detect(DEFAULTS, waiting[0])

@@ -73,7 +73,7 @@ def _values_of(settings: Settings) -> dict[str, Any]:
 
 
 def _settings_of(values: dict[str, Any]) -> Settings:
-    v = {name: round(value, 4) if isinstance(value, float) else value for name, value in values.items()}
+    v: dict[str, Any] = {name: round(value, 4) if isinstance(value, float) else value for name, value in values.items()}
     return Settings(
         LumenSettings(v["fluid_hu"]),
         SmoothingSettings(Motion(v["motion"]), v["iterations"]),

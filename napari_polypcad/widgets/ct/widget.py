@@ -75,6 +75,8 @@ class ColonographyWidget(QWidget):
             session.worker,
             self.focus.worker,
             self.flying.worker,
+            self.tuning.models.worker,
+            self.report.worker,
         )
         layout = QVBoxLayout(self)
         layout.setContentsMargins(4, 8, 4, 2)
@@ -140,7 +142,7 @@ class ColonographyWidget(QWidget):
             "previous": partial(session.step, -1),
             "undo": session.undo,
             "redo": session.redo,
-            "comment": lambda: (self.tabs.setCurrentWidget(self.review), self.review.comment.setFocus()),
+            "comment": self._start_comment,
             "patches": lambda: focus.restyle(patches=not focus.display.patches),
             "cleansing": lambda: focus.restyle(cleansing=not focus.display.cleansing),
             "window": lambda: focus.restyle(window=following[focus.display.window]),
@@ -155,18 +157,17 @@ class ColonographyWidget(QWidget):
         session = self.session
         if session.other is None:
             return
-        is_on_candidate = (
-            session.current and self.focus.orbit and np.array_equal(self.focus.orbit[0], session.current.centre_lps_mm)
-        )
-        pair, link = session.current_pair() if is_on_candidate else None, session.link()
+        pair, link = session.current_pair(), session.link()
         there_mm = link(self.focus.distance_mm) if link else None
         session.activate(session.other, pair.other if pair else None)
         if there_mm is not None and not pair:
-            # No candidate is on the screen now, so none may take a verdict.
-            session.select(None)
             self.focus.look_along(there_mm)
             self.flying.stand_at(there_mm)
             self.focus.jumped.emit()
+
+    def _start_comment(self) -> None:
+        self.tabs.setCurrentWidget(self.review)
+        self.review.comment.setFocus()
 
     def _show_stage(self) -> None:
         scan = self.session.active

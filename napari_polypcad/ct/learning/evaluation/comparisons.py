@@ -12,7 +12,7 @@ from napari_polypcad.ct.learning.evaluation.measuring import RATES, Curve, Measu
 from napari_polypcad.ct.learning.evaluation.plots import froc_blocks
 from napari_polypcad.ct.learning.examples import Examples
 from napari_polypcad.ct.learning.fitting import blank_model, subsample
-from napari_polypcad.ct.learning.marks import counted
+from napari_polypcad.ct.learning.marks import Marks, counted
 from napari_polypcad.ct.learning.training import Scorer, marks_by, splits
 from napari_polypcad.ct.patches import GEOMETRIC_FEATURES
 from napari_polypcad.ct.smoothing import Motion
@@ -41,14 +41,14 @@ def _scorer(examples: Examples, variant: Variant, seed: int) -> Scorer:
 
 
 def _curves(cases: Sequence[Case], variants: dict[str, Variant], seed: int, progress: Progress) -> dict[str, Curve]:
-    outcomes = defaultdict(list)
+    outcomes: dict[Variant, list[Marks]] = defaultdict(list)
     for examples, left_out in splits(cases, seed, progress):
         for variant in dict.fromkeys(variants.values()):
             outcomes[variant] += marks_by(_scorer(examples, variant, seed), left_out)
     return {name: froc(counted(outcomes[variant]), from_size(3)) for name, variant in variants.items()}
 
 
-def _claims(curves: dict[str, Curve]) -> list[tuple[str, ...]]:
+def _claims(curves: dict[str, Curve]) -> list[tuple[str, str, str, str]]:
     """The first curve is the paper's choice. The bootstrap is paired: the curves come from the same draws."""
     (choice, best), *rivals = curves.items()
     rows, n = [], RATES.tolist().index(_CLAIM_RATE)

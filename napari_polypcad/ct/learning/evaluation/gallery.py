@@ -88,14 +88,14 @@ def gallery_blocks(measured: Measured, recipes: Sequence[Recipe], progress: Prog
         "The highest other marks": _worst(false_marks),
     }
     wanted = [error for errors in sections.values() for error in errors]
-    pictures, maker = {}, None
+    pictures: dict[_Error, Block] = {}
+    maker = None
     for error in sorted(wanted, key=lambda error: recipes.index(error.recipe)):
         progress("Drawing misses and false marks", len(pictures) / len(wanted))
         if maker is None or maker.truth != error.recipe.truth:
             maker = CaseMaker(error.recipe.truth, error.recipe.seed)
         pictures[error] = _picture(maker.make(error.recipe.round).pipeline, error)
-    return [
-        block
-        for title, errors in sections.items()
-        for block in (Heading(title), *([pictures[e] for e in errors] or ["None."]))
-    ]
+    blocks: list[Block] = []
+    for title, errors in sections.items():
+        blocks += [Heading(title), *([pictures[error] for error in errors] or ["None."])]
+    return blocks
