@@ -20,7 +20,7 @@ from napari_polypcad.review.marks import Verdict
 from napari_polypcad.review.reading import Edit, History, Reading
 from tests.scans import axial_slices, gaps_mm, save_nifti, save_slices, small_colon
 
-MANY = tuple(("sessile", size) for size in (10.0, 9.0, 8.0, 8.0, 7.0, 7.0, 6.0))
+MANY = tuple(("sessile", size) for size in (9.0, 8.0, 8.0, 7.0, 7.0, 7.0, 6.5, 6.5, 6.5, 6.5))
 
 
 def run(*arguments):

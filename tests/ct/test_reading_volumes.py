@@ -128,3 +128,21 @@ def test_a_missing_or_contradictory_orientation_is_called_out(tmp_path):
     nibabel.save(nibabel.Nifti1Image(clean_colon().hu.T, None), tmp_path / "none.nii")
     for name in ("both.nii", "none.nii"):
         assert "left and right" in read_scan(tmp_path / name).notes[0]
+
+
+@pytest.mark.parametrize("padding", [0, 3071, 63536, -3024, np.nan])
+def test_any_padding_outside_the_field_of_view_changes_no_mark(tmp_path, padding):
+    scan = small_colon()[0]
+    hu = np.pad(scan.hu.astype(np.float32), ((0, 0), (60, 60), (40, 40)), constant_values=-1000)
+    hu[:, np.hypot(*(np.indices((240, 240)) - 119.5)) > 120] = padding
+    padded = read_scan(save_nifti(tmp_path / "a.nii", Scan(hu, scan.grid.shifted([0, -60, -40]))))
+    np.testing.assert_allclose(flagged(detect(padded)), flagged(detect(scan)), atol=0.7)
+
+
+@pytest.mark.parametrize("name", ["a.nrrd", "a.mha"])
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_volume_that_is_cut_short_is_refused(tmp_path, name, compressed):
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(clean_colon().hu), path := tmp_path / name, compressed)
+    path.write_bytes(path.read_bytes()[:-200_000])
+    with pytest.raises(InputError, match="cut short"):
+        read_scan(path)

@@ -10,6 +10,7 @@ import typer
 from napari_polypcad.cli import commands
 from napari_polypcad.cli.console import exiting_on_bad_input, progress_bar
 from napari_polypcad.cli.ct import options
+from napari_polypcad.errors import InputError
 from napari_polypcad.files import unused
 
 
@@ -52,6 +53,9 @@ def evaluate_ct(
             by_motion, _ = cases_of(
                 [replace(recipe, motion=motion) for recipe in some for motion in Motion], runner, progress
             )
-            blocks += comparisons.comparison_blocks(measured, by_motion, seed, progress)
+            try:
+                blocks += comparisons.comparison_blocks(measured, by_motion, seed, progress)
+            except InputError as error:
+                blocks.append(f"The paper's comparisons could not be made. {error}")
         write_html(path := out or unused(Path("ct-evaluation.html")), "CT polyp detection: evaluation", blocks)
     typer.echo(json.dumps({"report": str(path), **report.headlines(measured)}, indent=2))

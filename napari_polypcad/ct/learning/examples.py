@@ -43,7 +43,9 @@ def examples_of(cases: Sequence[Case], seed: int) -> Examples:
         return np.concatenate([each[own] for each, own in zip(values, rows, strict=True)])
 
     is_polyp = stacked([case.labels == POLYP for case in cases])
-    if min(is_polyp.sum(), (~is_polyp).sum()) < _MIN_POLYPS:
+    if (~is_polyp).sum() < 2:
+        raise InputError("The scans hold too few candidates other than polyps to train on.")
+    if is_polyp.sum() < _MIN_POLYPS:
         raise InputError(
             f"Too few polyps: {_MIN_POLYPS} must remain with any patient left out; plant some with --rounds."
         )

@@ -16,6 +16,7 @@ MAX_BRIDGE_MM = 5.01
 """Slices up to this far apart are interpolated between."""
 THICK_SLICE_MM = 3.0
 _PADDING_BELOW_HU = -1450  # scanners pad with -1500 or less; noise in air stays above
+_PADDING_ABOVE_HU = 31000  # the same padding read as unsigned; metal on an extended scale stays below
 _STRAIGHT_WITHIN_VOXELS = 0.25
 _SAME_SLICE_MM = 0.02
 
@@ -23,7 +24,9 @@ _SAME_SLICE_MM = 0.02
 def to_hu(stored: np.ndarray, slope: float = 1.0, intercept: float = 0.0) -> np.ndarray:
     """Rescale one slice to int16 HU, with padding and NaN marked unseen."""
     values = stored.astype(np.float32) * np.float32(slope) + np.float32(intercept)
-    return np.where(values > _PADDING_BELOW_HU, np.rint(np.minimum(values, 30000)), UNSEEN).astype(np.int16)
+    return np.where(
+        (values > _PADDING_BELOW_HU) & (values < _PADDING_ABOVE_HU), np.rint(np.minimum(values, 30000)), UNSEEN
+    ).astype(np.int16)
 
 
 def check_size(shape: tuple[int, ...]) -> None:
@@ -132,7 +135,7 @@ def stack_slices(
         missing = int(np.rint(gaps[bridged] / step - 1).sum())
         notes.append(f"{missing} missing slice(s) were interpolated, across at most {gaps[bridged].max():.1f} mm.")
     axis = int(np.abs(normal).argmax())
-    for n in np.flatnonzero(gaps > bridge):
+    for n in np.flatnonzero(gaps > bridge).tolist():
         low, high = sorted(positions[n : n + 2, axis])
         notes.append(f"Not imaged, so not searched: {gaps[n]:.0f} mm from {'xyz'[axis]} = {low:.0f} to {high:.0f} mm.")
     return volume, positions[0], (positions[-1] - positions[0]) / (count - 1), notes

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
-
 from napari_polypcad.ct.reading.containers import files_under, is_dicom
 from napari_polypcad.ct.reading.dicom import read_series
 from napari_polypcad.ct.reading.series import Series, find_series
-from napari_polypcad.ct.reading.volumes import VOLUME_SUFFIXES, read_volume, undo_offset
-from napari_polypcad.ct.scan import UNSEEN, Scan
+from napari_polypcad.ct.reading.values import as_hounsfield
+from napari_polypcad.ct.reading.volumes import VOLUME_SUFFIXES, read_volume
+from napari_polypcad.ct.scan import Scan
 from napari_polypcad.errors import InputError, NoColonScan
 from napari_polypcad.progress import Progress, silent
 
@@ -51,12 +50,7 @@ class ScanSource:
 
     def read(self, progress: Progress = silent) -> Scan:
         progress("Reading", 0.0)
-        scan = undo_offset(read_series(self.path, self.series, progress) if self.series else read_volume(self.path))
-        values = scan.hu[::4, ::4, ::4]
-        has_gas, has_tissue = ((values > UNSEEN) & (values < -700)).any(), np.mean(np.abs(values) < 200) > 0.01
-        if not (has_gas and has_tissue):
-            raise NoColonScan("This is no CT in Hounsfield units: it lacks air near −1000 or soft tissue near 0.")
-        return scan
+        return as_hounsfield(read_series(self.path, self.series, progress) if self.series else read_volume(self.path))
 
 
 def is_volume(path: Path) -> bool:

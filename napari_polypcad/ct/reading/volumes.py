@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from napari_polypcad.ct.reading.geometry import check_size, straighten
-from napari_polypcad.ct.scan import UNSEEN, Scan
+from napari_polypcad.ct.scan import Scan
 from napari_polypcad.errors import InputError, NoColonScan
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 VOLUME_SUFFIXES = (*NIFTI_SUFFIXES, ".nrrd", ".nhdr", ".mha", ".mhd")
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
-_UNSIGNED_OFFSET = 1024
 
 
 def read_volume(path: Path) -> Scan:
@@ -24,17 +23,6 @@ def read_volume(path: Path) -> Scan:
         return _read_nifti(path) if path.name.lower().endswith(NIFTI_SUFFIXES) else _read_itk(path)
     except (OSError, EOFError, RuntimeError, ValueError, zlib.error) as error:
         raise InputError("The file is damaged, cut short, or not of the format that its name says.") from error
-
-
-def undo_offset(scan: Scan) -> Scan:
-    """Some converters drop the intercept, which leaves air at 0 and soft tissue near 1024."""
-    values = scan.hu[::4, ::4, ::4]
-    values = values[values > UNSEEN]
-    shares = [np.mean((values > low) & (values < high)) for low, high in ((-3000, -500), (-100, 150), (850, 1150))]
-    if values.size == 0 or shares[0] > 0 or min(shares[1:]) < 0.03 or np.mean((values > 300) & (values < 700)) > 0.1:
-        return scan
-    hu = np.where(scan.hu > UNSEEN, scan.hu - _UNSIGNED_OFFSET, UNSEEN).astype(np.int16)
-    return replace(scan, hu=hu, notes=(*scan.notes, "The stored values were 1024 above HU and were shifted."))
 
 
 def _read_nifti(path: Path) -> Scan:

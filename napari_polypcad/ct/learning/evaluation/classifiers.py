@@ -30,13 +30,16 @@ def plain_svm(x: np.ndarray, is_polyp: np.ndarray, seed: int) -> Decision:
 
 
 def smote_svm(x: np.ndarray, is_polyp: np.ndarray, seed: int) -> Decision:
-    return _svm(*SMOTE(k_neighbors=min(5, int(is_polyp.sum()) - 1), random_state=seed).fit_resample(x, is_polyp))
+    return _svm(
+        *SMOTE(k_neighbors=min(5, int(np.bincount(is_polyp).min()) - 1), random_state=seed).fit_resample(x, is_polyp)
+    )
 
 
 def metacost_svm(x: np.ndarray, is_polyp: np.ndarray, seed: int) -> Decision:
     """Domingos's relabelling: each row gets the class of least expected cost under bagged trees."""
     bagged = BaggingClassifier(DecisionTreeClassifier(min_samples_leaf=3), n_estimators=20, random_state=seed)
-    return _svm(x, bagged.fit(x, is_polyp).predict_proba(x)[:, 1] > is_polyp.mean())
+    relabelled = bagged.fit(x, is_polyp).predict_proba(x)[:, 1] > is_polyp.mean()
+    return _svm(x, relabelled if 0 < relabelled.mean() < 1 else is_polyp)
 
 
 def adaboost(x: np.ndarray, is_polyp: np.ndarray, seed: int) -> Decision:
