@@ -191,6 +191,9 @@ def main(data, work, *clip):
         print(f"{name}: mean change in probability {np.abs(columns[name] - given).mean():.3f}")
     found = columns["polyp: found at box overlap 0.5"]
     print(f"found: neoplastic {found[table.neoplastic].mean():.3f}, others {found[~table.neoplastic].mean():.3f}")
+    several = np.bincount(table.entry)[table.entry] > 1
+    print(f"found: alone in the frame {found[~several].mean():.3f}, among several {found[several].mean():.3f}")
+    print(f"without the first fold, on which the thresholds were chosen: found {found[folds > 0].mean():.3f}")
     bare_frames(entries, table, automatic)
     if clip:
         score_clip(*clip)

@@ -52,9 +52,7 @@ def frames():
     plain = timed("NSCT of 768×576 colour, plain float64", lambda: plain_nsct(doubles), 7)
     for name, image in (("float64", doubles), ("float32, as the plugin runs it", planes)):
         own = timed(f"NSCT of 768×576 colour, {name}", lambda image=image: nsct(image), 7)
-        print(
-            f"    {plain / own:.1f} times as fast; largest difference {np.abs(nsct(image) - plain_nsct(doubles)).max():.0e}"
-        )
+        print(f"    {plain / own:.1f} times as fast; differs by {np.abs(nsct(image) - plain_nsct(doubles)).max():.0e}")
     for shape in ((576, 768), (1080, 1440)):
         frame, outline, size = resize(rgb, shape), resize_mask(mask, shape), f"{shape[1]}×{shape[0]}"
         for method in ("paper", "default"):

@@ -40,7 +40,7 @@ class Polyp:
     prediction: Prediction | None
     """None where no class can be given; the notes say why."""
     confidence: float | None = None
-    """Of an automatic outline: how sure the network is that this is a polyp, from 0.5 to 1. Not calibrated."""
+    """Of an automatic outline: how sure the network is that this is a polyp, from 0.8 to 1. Not calibrated."""
 
 
 @dataclass(frozen=True, eq=False)

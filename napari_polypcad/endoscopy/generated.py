@@ -13,6 +13,7 @@ from napari_polypcad.files import replacing
 _SHAPE = (480, 640)
 _FIELD_RADIUS = 290
 _CLIP_TRAVEL_PX = 120
+_VESSEL_TREES = 36
 
 
 def _noise(random: np.random.Generator, shape: tuple[int, int], grain: float) -> np.ndarray:
@@ -23,6 +24,20 @@ def _noise(random: np.random.Generator, shape: tuple[int, int], grain: float) ->
     return field / field.std()
 
 
+def _vessels(random: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """Wandering lines that fork into thinner ones, from 0 to 1."""
+    pen = ImageDraw.Draw(picture := Image.new("L", shape[::-1]))
+    stems = [(complex(*random.random(2) * shape[::-1]), random.uniform(0, 2 * np.pi), 3) for _ in range(_VESSEL_TREES)]
+    while stems:
+        start, angle, width = stems.pop()
+        angles = angle + np.cumsum(random.normal(0, 0.1, 12 * width)) + random.normal(0, 0.4, 12 * width)
+        path = start + np.cumsum(3.5 * np.exp(1j * angles))
+        pen.line(path.view(float).tolist(), fill=110 + 45 * width, width=width)
+        forks = random.integers(len(path), size=3 if width > 1 else 0)
+        stems += [(path[at], angles[at] + random.choice([-0.7, 0.7]), width - 1) for at in forks]
+    return ndimage.gaussian_filter(np.asarray(picture) / 255, 0.9)
+
+
 def _scene(seed: int, neoplastic: bool | None, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     """A wet, folded wall that recedes into the lumen, lit from the camera."""
     random = np.random.default_rng(seed)
@@ -30,7 +45,7 @@ def _scene(seed: int, neoplastic: bool | None, shape: tuple[int, int]) -> tuple[
     def noise(grain: float) -> np.ndarray:
         return _noise(random, shape, grain)
 
-    rows, columns = np.indices(shape, np.float32) - np.float32(shape)[:, None, None] / 2
+    rows, columns = np.indices(shape, np.float32) - np.array(shape, np.float32)[:, None, None] / 2
     place = columns + 1j * rows
     heading = np.exp(1j * (random.uniform(-0.6, 0.6) + np.pi * random.integers(2)))
     from_lumen = np.abs(place - 190 * heading) * (1 + 0.05 * noise(60))
@@ -38,10 +53,8 @@ def _scene(seed: int, neoplastic: bool | None, shape: tuple[int, int]) -> tuple[
     folds = ndimage.gaussian_filter(np.exp(-4 * fold), 1.5) * np.exp(-((from_lumen / 230) ** 2))
     light = (0.12 + 0.88 * (1 - np.exp(-((from_lumen / 170) ** 2)))) * (1 + 0.7 * folds) * (1 + 0.04 * noise(45))
     light *= 1 - 0.25 * (np.abs(place) / _FIELD_RADIUS) ** 2
-    vessels = sum(
-        np.exp(-(((noise(grain) + 0.12 * noise(4)) / width) ** 2)) for grain, width in ((26, 0.06), (12, 0.1))
-    )
-    blood = 0.16 * vessels * np.clip(0.6 + 0.5 * noise(30), 0, 1.3) + 0.03 * noise(14) + 0.012 * noise(1)
+    vessels = _vessels(random, shape)
+    blood = 0.3 * vessels * np.clip(0.6 + 0.5 * noise(30), 0, 1.3) + 0.03 * noise(14) + 0.012 * noise(1)
     shine = (noise(2) > 2.3) & (noise(30) > 1.3)
     mask = np.zeros(shape, bool)
     if neoplastic is not None:
@@ -96,7 +109,8 @@ def write_video(path: Path, frames: list[np.ndarray], codec: str = "mpeg4", **op
 
 
 def demo_frames() -> list[np.ndarray]:
-    return [generate_frame(seed, neoplastic=kind)[0] for seed, kind in enumerate((True, False, True, False, None))]
+    scenes = {0: True, 1: False, 2: True, 7: False, 10: None}
+    return [generate_frame(seed, neoplastic=kind)[0] for seed, kind in scenes.items()]
 
 
 def write_demo(folder: Path) -> None:
@@ -104,5 +118,5 @@ def write_demo(folder: Path) -> None:
     for number, frame in enumerate(demo_frames(), 1):
         with replacing(folder / f"generated-{number}.png") as scratch:
             Image.fromarray(frame).save(scratch)
-    scenes = (generate_clip(0, 25), generate_clip(4, 30, neoplastic=None), generate_clip(1, 25, neoplastic=False))
+    scenes = (generate_clip(0, 25), generate_clip(7, 30, neoplastic=None), generate_clip(1, 25, neoplastic=False))
     write_video(folder / "generated-clip.mp4", [frame for scene in scenes for frame in scene])

@@ -15,7 +15,7 @@ OUTLINE_KIND, APPEARANCE_KIND = "endoscopy outline network", "endoscopy appearan
 SHIPPED_OUTLINER = SHIPPED_MODELS / "endoscopy-outlines.onnx"
 SHIPPED_APPEARANCE = SHIPPED_MODELS / "endoscopy-appearance.onnx"
 
-_IMAGENET_MEAN, _IMAGENET_SPREAD = np.float32([123.7, 116.3, 103.5]), np.float32([58.4, 57.1, 57.4])
+_IMAGENET_MEAN, _IMAGENET_SPREAD = np.array([[123.7, 116.3, 103.5], [58.4, 57.1, 57.4]], np.float32)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from napari_polypcad.errors import InputError
 
@@ -47,7 +47,7 @@ def as_rgb(pixels: np.ndarray) -> np.ndarray:
 
 
 @contextmanager
-def opened_picture(path: Path) -> Iterator[Image.Image]:
+def opened_picture(path: Path) -> Iterator[ImageFile.ImageFile]:
     """The file with its pixels not yet read. Faults in reading them become one sentence too."""
     try:
         with Image.open(path, formats=_FORMATS) as picture:
@@ -83,7 +83,7 @@ def read_picture(path: Path, page: int = 0) -> np.ndarray:
             # Pillow keeps only the high byte of 16-bit colour, which is nearly black in 10- and 12-bit pictures.
             with path.open("rb") as stream, av.open(stream, "r") as deep:
                 pixels = next(deep.decode(video=0)).to_ndarray(format="rgb48le")
-            orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
-            picture = Image.fromarray(to_bytes(pixels))
-            picture.getexif()[ExifTags.Base.Orientation] = orientation
+            shallow = Image.fromarray(to_bytes(pixels))
+            shallow.getexif()[ExifTags.Base.Orientation] = picture.getexif().get(ExifTags.Base.Orientation, 1)
+            return stored_pixels(shallow)
         return as_rgb(stored_pixels(picture))

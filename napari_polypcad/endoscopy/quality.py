@@ -18,7 +18,7 @@ _DARK_LEVEL = 50  # of the brightest tenth; sound frames have 130 or more
 _SHARP_ENOUGH = 0.17
 _LEAST_CHROMA = 2
 _FEWEST_PIXELS_ACROSS = 64
-_DOMAIN_PX, _DOMAIN_COLOUR = 160, np.float32([170, 120, 100])
+_DOMAIN_PX, _DOMAIN_COLOUR = 160, np.array([170, 120, 100], np.float32)
 _LAG = 4
 
 

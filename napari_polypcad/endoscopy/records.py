@@ -72,8 +72,7 @@ class Row:
 
 def _row(name: str, number: int, prediction: Prediction | None, outline: str, box: Box, **more: Any) -> Row:
     label, p = (prediction.label, round(prediction.p_neoplastic, 4)) if prediction else (None, None)
-    corners = dict(zip(("row0", "col0", "row1", "col1"), box, strict=True))
-    return Row(name, number, label, p, None, outline, **corners, **more)
+    return Row(name, number, label, p, None, outline, *box, **more)
 
 
 def frame_rows(name: str, analysis: Analysis) -> list[Row]:

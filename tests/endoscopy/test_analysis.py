@@ -63,7 +63,7 @@ def test_polyps_are_outlined_and_told_apart(adenoma, hyperplastic, method):
 
 
 def test_a_bare_wall_says_so():
-    analysis = analyse_frame(generate_frame(4, neoplastic=None)[0])
+    analysis = analyse_frame(generate_frame(10, neoplastic=None)[0])
     assert (analysis.polyps, analysis.notes) == ((), (NO_POLYP,))
 
 

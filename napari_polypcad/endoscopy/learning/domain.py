@@ -19,7 +19,7 @@ _MARGIN = 1.35  # on the distance that 99% of the frames stay within; other scop
 
 def _variant(view: View, random: np.random.Generator) -> View:
     """Cropped, turned, smeared, or in the green and blue of narrow-band light."""
-    rgb = np.rot90(degraded_view(view, random).rgb, random.integers(4))
+    rgb = np.rot90(degraded_view(view, random).rgb, int(random.integers(4)))
     if random.random() < 0.6:
         size = (random.uniform(0.35, 0.8) * np.array(rgb.shape[:2])).astype(int)
         top, left = random.integers(0, rgb.shape[:2] - size)

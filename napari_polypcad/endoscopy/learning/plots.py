@@ -44,7 +44,7 @@ def sweeps(outcomes: dict[str, Outcome]) -> Figure:
     for name, outcome in outcomes.items():
         axes.plot(list(outcome.sweep), list(outcome.sweep.values()), "o-", markersize=3, label=name)
     axes.set(xlabel="Features kept, by fuzzy entropy", ylabel="AUC in the inner folds")
-    figure.legend(loc="outside right", frameon=False)
+    figure.legend(loc="outside right upper", frameon=False)
     return figure
 
 

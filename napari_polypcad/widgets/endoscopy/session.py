@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 from qtpy.QtCore import QObject, Signal
@@ -55,7 +56,12 @@ class Session(QObject):
     def open(self, find: Callable[[Progress], Batch]) -> None:
         """What is open stays so if `find` fails."""
         models = self.models
-        self.opener.start(lambda progress: (find(progress), models or Models()), lambda found: self._take(*found))
+
+        def work(progress: Progress) -> tuple[Batch, Models]:
+            import_module("numba")  # or napari would, on the GUI thread, for its first labels layer
+            return find(progress), models or Models()
+
+        self.opener.start(work, lambda found: self._take(*found))
 
     def use_models(self, load: Callable[[Models], Models]) -> None:
         models = self.models
