@@ -17,6 +17,7 @@ _CORE_MM = 2.5
 _MIN_STRETCH_CELLS = 120
 _MAX_STRETCHES = 9
 _ILEUM_MM = 9.0  # the route gains by going on only where the bowel is wider than this
+_CECUM_MM = 60.0
 _MAX_GAP_MM = 170.0
 _TISSUE_COST = 0.2
 
@@ -42,6 +43,17 @@ class _Stretch:
 
 def _longest(tree: Tree, radii: np.ndarray, narrowest_mm: float) -> np.ndarray:
     return tree.route_to(int(tree.totals(np.minimum(radii, 2 * _ILEUM_MM) - narrowest_mm).argmax()))
+
+
+def _to_the_pole(tree: Tree, radii: np.ndarray) -> np.ndarray:
+    """The longest wide route curls up inside the cecum, so its end is moved to the far wall."""
+    route = _longest(tree, radii, _ILEUM_MM)
+    back = max(len(route) - round(2 * _CECUM_MM / CELL_MM), 0)
+    lengths = tree.totals(np.ones(len(radii)))
+    is_onward = lengths >= np.linalg.norm(np.diff(route[: back + 1], axis=0), axis=1).sum()
+    is_near = CELL_MM * np.linalg.norm(tree.cells - route[-1], axis=1) < _CECUM_MM
+    rows = np.flatnonzero(is_onward & is_near & (radii >= _ILEUM_MM / 2))
+    return tree.route_to(rows[np.linalg.norm(tree.cells[rows] - route[back], axis=1).argmax()]) if len(rows) else route
 
 
 def _cost(radius_mm: np.ndarray, in_tissue: float) -> np.ndarray:
@@ -121,7 +133,7 @@ def trace_colon(radius_mm: np.ndarray) -> np.ndarray:
     if max(widths) > 1.5 * _ILEUM_MM:
         last = max(n for n, width in enumerate(widths) if width > 1.2 * _ILEUM_MM)
         tree = stretches[chain[last - 1][0]].routes_from(parts[last][0]) if last else from_anus
-        parts[last:] = [_longest(*tree, _ILEUM_MM)]
+        parts[last:] = [_to_the_pole(*tree)]
     route = parts[0]
     for part in parts[1:]:
         route = np.concatenate([route, _bridge(radius_mm, route[-1], part[0]), part])
