@@ -65,7 +65,7 @@ def _finding(readings: Sequence[Reading], number: int, finding: Finding, anonymo
             *_place(readings, reading, entry),
             f"{entry.size_mm:.1f} mm, {entry.size_source}",
             f"{attenuation_hu(reading.scan, entry.centre_lps_mm, entry.size_mm)[0]:.0f} HU",
-            ", ".join(filter(None, [entry.mark.verdict, entry.mark.reader])),
+            "paired" if entry.mark.verdict == Verdict.NONE else f"{entry.mark.verdict}, {entry.mark.reader}",
         ]
         for reading, entry in finding.sightings
     ]

@@ -15,6 +15,7 @@ from tests.scans import flagged, gaps_mm
 # Model-labelled, in patient a: supine, then prone.
 LANDMARKS = {
     "a 12 mm lesion of the ascending colon": ((-78.5, -6.5, -118.6), (-95.0, -15.8, -151.3)),
+    "a 5 mm lesion of the descending colon": ((121.5, -13.2, -324.7), (111.0, -54.0, -358.0)),
     "the ileocecal valve": ((-65.9, -35.6, -255.6), (-90.9, -59.3, -290.4)),
 }
 

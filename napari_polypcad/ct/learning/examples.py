@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from napari_polypcad.ct.learning.cases import OTHER, POLYP, UNCLEAR, Case, is_on
+from napari_polypcad.ct.learning.cases import HIT_MARGIN_MM, OTHER, POLYP, UNCLEAR, Case, is_on
 from napari_polypcad.ct.learning.folds import patient_folds
 from napari_polypcad.ct.lesion_features import Columns
 from napari_polypcad.errors import InputError
 
 _MIN_POLYPS = 5
 _MAX_OTHERS = 250_000
+_POLYP_LIKE = 0.95
 _FAT_CORE = -0.1  # of the feature core_hu
 
 
@@ -50,7 +51,8 @@ def examples_of(cases: Sequence[Case], seed: int) -> Examples:
             f"Too few polyps: {_MIN_POLYPS} must remain with any patient left out; plant some with --rounds."
         )
     columns = {name: stacked([case.features[name] for case in cases]) for name in cases[0].features}
-    x, keep = np.column_stack([column for column in columns.values() if column.ndim == 1]), np.ones(len(is_polyp), bool)
+    x = np.column_stack([column for column in columns.values() if column.ndim == 1])
+    polyp_like = np.zeros(len(x), bool)
     patients = stacked([np.full(len(case.labels), case.patient) for case in cases])
     unmarked = ~is_polyp & stacked([case.simulated & ~is_on(case.decoys, case.centres_lps_mm) for case in cases])
     for group in patient_folds(case.patient for case in cases):
@@ -58,7 +60,13 @@ def examples_of(cases: Sequence[Case], seed: int) -> Examples:
         others = np.flatnonzero(~own & (is_polyp | (rng.random(len(own)) < 0.3)))
         if (own & unmarked).any() and len(set(is_polyp[others])) == 2:
             judge = HistGradientBoostingClassifier(max_iter=60, early_stopping=False, random_state=seed)
-            polyp_like = judge.fit(x[others], is_polyp[others]).predict_proba(x[own])[:, 1] > 0.97
-            keep[own] = ~(unmarked[own] & polyp_like & (columns["core_hu"][own] > _FAT_CORE))
+            polyp_like[own] = judge.fit(x[others], is_polyp[others]).predict_proba(x[own])[:, 1] > _POLYP_LIKE
+    polyp_like &= unmarked & (columns["core_hu"] > _FAT_CORE)
+    # A lesion gives several bumps, and the poorer outlines must go with the good one.
+    centres, sizes = stacked([case.centres_lps_mm for case in cases]), stacked([case.sizes_mm for case in cases])
+    owners, keep = stacked([np.full(len(case.labels), n) for n, case in enumerate(cases)]), np.ones(len(x), bool)
+    for row in np.flatnonzero(polyp_like):
+        near = np.flatnonzero(unmarked & (owners == owners[row]))
+        keep[near[np.linalg.norm(centres[near] - centres[row], axis=1) < sizes[row] / 2 + HIT_MARGIN_MM]] = False
     factors = stacked([case.log_size_factors for case in cases])
     return Examples({name: column[keep] for name, column in columns.items()}, is_polyp[keep], factors[keep])

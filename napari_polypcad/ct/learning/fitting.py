@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
 from napari_polypcad.ct.bumps import PAPER_FEATURES
 from napari_polypcad.ct.learning.examples import Examples
@@ -73,7 +74,8 @@ def fit_default(examples: Examples, seed: int) -> Model:
     rows = np.concatenate([order[side[order]][: _MAX_SVM_ROWS // 2] for side in (is_polyp, ~is_polyp)])
     kernels, svm_bias = svm_term(x[rows], is_polyp[rows], gamma=0.01, miss_cost=1.5, weight=_SVM_WEIGHT)
     chance = np.where(is_polyp, 1, np.clip(60 * expit(0.6 * logits), 0.1, 1))
-    network = fit_network(x, examples.columns[PROFILES], is_polyp, examples.log_size_factors, chance, seed)
+    with threadpool_limits(1):  # its matrices are small, so threads would mostly wait for each other
+        network = fit_network(x, examples.columns[PROFILES], is_polyp, examples.log_size_factors, chance, seed)
     network.out[:, 0] *= _NETWORK_WEIGHT
     return replace(model, terms=(trees, kernels), networks=(network,), bias=trees_bias + svm_bias)
 

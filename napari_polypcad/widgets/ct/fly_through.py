@@ -133,7 +133,7 @@ class FlyThrough(QObject):
 
         def done(patches: list[tuple[np.ndarray, float]]) -> None:
             self.missed_note = (
-                f"{len(patches)} missed patches; this one is {patches[0][1]:.0f} mm²."
+                f"{len(patches)} missed patches; this one is {patches[0][1] / 100:.1f} cm²."
                 if patches
                 else "No patch that could hide a 6 mm polyp is left."
             )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from napari.layers import Labels
 
 from napari_polypcad.ct.colon.linking import link_centrelines
 from napari_polypcad.ct.lumen import Lumen
@@ -69,6 +70,7 @@ class OpenScan(Reading):
         cast(wall.field, wall.iso_level, np.zeros(3), np.eye(3))
         detection.centreline.distance_mm(points[0])
         link_centrelines(detection.centreline, detection.centreline)
+        Labels(np.zeros((2, 2, 2), np.uint8))  # napari loads its own on making the first such layer
         progress("Preparing the views", 0.3)
         return Scene(*wall.overview(), wall.lumen_mask(), wall.grid.origin_mm)
 

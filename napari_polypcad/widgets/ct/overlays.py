@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Labels, Layer, Points, Surface
-from napari.utils.colormaps import DirectLabelColormap
+from napari.utils.colormaps import CyclicLabelColormap
 
 from napari_polypcad.ct.pictures.drawing import PATCH_RGB, RING_RGB
 from napari_polypcad.review.entries import Entry
@@ -20,7 +20,8 @@ _BY_SHAPE = np.array([[1, 0.1, 0.05], [1, 0.7, 0.2], [0.9, 0.9, 0.8], [0.55, 0.7
 def new_layer(name: str, scene: Scene) -> Layer:
     common: dict[str, Any] = {"name": name, "units": ("mm",) * 3, "visible": False}
     if name == LUMEN:
-        colours = DirectLabelColormap(color_dict={1: "#40c080", None: "transparent"})
+        # A direct colour map would make napari compile code on the GUI thread.
+        colours = CyclicLabelColormap(colors=["transparent", "#40c080"])
         return Labels(scene.lumen_mask, translate=scene.origin_mm, colormap=colours, opacity=0.2, **common)
     if name == MESH:
         # napari's own light falls from behind once the camera shows the patient unmirrored, so light is painted on.

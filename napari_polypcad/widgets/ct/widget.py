@@ -6,7 +6,7 @@ from pathlib import Path
 
 import napari
 import numpy as np
-from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtCore import QEvent, QSize, Qt, QTimer
 from qtpy.QtWidgets import QDockWidget, QMainWindow, QScrollArea, QSizePolicy, QTabWidget, QVBoxLayout, QWidget
 
 from napari_polypcad.ct.pictures.slices import WINDOWS
@@ -95,7 +95,10 @@ class ColonographyWidget(QWidget):
         bind_keys(self, self._key_actions())
         session.scan_changed.connect(self._show_stage)
         session.worker.busy_changed.connect(self._show_stage)
-        self.flying.toggled.connect(self._size_views)
+        self._after_layout = QTimer(self)
+        self._after_layout.setSingleShot(True)
+        self._after_layout.timeout.connect(self._size_views)
+        self.flying.toggled.connect(lambda: self._after_layout.start(30))
         self._show_stage()
 
     def open_paths(self, paths: list[Path]) -> None:
