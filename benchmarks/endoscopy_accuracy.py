@@ -16,6 +16,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 
+from napari_polypcad.endoscopy.analysis import Models
 from napari_polypcad.endoscopy.features import measure
 from napari_polypcad.endoscopy.field import bounding_box, find_view
 from napari_polypcad.endoscopy.learning.dataset import Entry, LabelledFrame, find_entries
@@ -23,7 +24,7 @@ from napari_polypcad.endoscopy.learning.fitting import RECIPES, cross_validate, 
 from napari_polypcad.endoscopy.learning.metrics import confident_calls, estimates, group_resamples, reliability
 from napari_polypcad.endoscopy.learning.polyp_table import FOLDS, measure_polyps
 from napari_polypcad.endoscopy.model import CONFIDENT
-from napari_polypcad.endoscopy.networks import OUTLINE_KIND, load_network
+from napari_polypcad.endoscopy.networks import OUTLINE_KIND, SHIPPED_OUTLINER, load_network
 from napari_polypcad.endoscopy.outlines import find_outlines
 from napari_polypcad.endoscopy.patch import cut_patch
 from napari_polypcad.endoscopy.quality import find_flaw
@@ -141,9 +142,12 @@ def bare_frames(entries, table, automatic):
     print_classes("frames, automatic outlines", frames, highest)
 
 
-def score_clip(path, boxes_path):
+def score_clip(path, boxes_path, outliner):
     (clip,) = find_sources([path])
-    analysis, marks = analyse_clip(clip), defaultdict(list)
+    analysis, marks = (
+        analyse_clip(clip, models=Models(outliner=load_network(outliner, OUTLINE_KIND))),
+        defaultdict(list),
+    )
     truth = [
         [np.array(box["bbox"])[[1, 0, 3, 2]] for box in boxes] for boxes in json.loads(boxes_path.read_text())["frames"]
     ]
@@ -195,8 +199,9 @@ def main(data, work, *clip):
     print(f"found: alone in the frame {found[~several].mean():.3f}, among several {found[several].mean():.3f}")
     print(f"without the first fold, on which the thresholds were chosen: found {found[folds > 0].mean():.3f}")
     bare_frames(entries, table, automatic)
-    if clip:
-        score_clip(*clip)
+    for outliner in (SHIPPED_OUTLINER, *sorted(work.glob("fold*.onnx"))) if clip else ():
+        print(f"The clip, by {outliner.name}")
+        score_clip(*clip, outliner)
 
 
 if __name__ == "__main__":

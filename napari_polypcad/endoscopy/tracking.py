@@ -10,7 +10,7 @@ from napari_polypcad.endoscopy.analysis import Box
 LONGEST_GAP_S = 1.0
 
 _DRIFT_PER_S = 1.5  # how fast the search round a lost polyp widens, in its own sizes
-_MAX_GROWTH = 3.0
+_MAX_GROWTH = 2.0  # strict, since one polyp listed twice is better than two listed as one
 _COASTING_S = 0.2  # for how long a lost polyp is assumed to keep its speed
 _IMPOSSIBLE = 1e6
 
@@ -36,13 +36,14 @@ class Trail:
     sightings: list[Sighting] = field(default_factory=list)
 
     def mismatch(self, new: Sighting) -> float:
-        """Below 2 if `new` may be this polyp."""
+        """The cost of taking `new` for this polyp."""
         earlier, last = self.sightings[-3:][0], self.sightings[-1]
         gap = new.seconds - last.seconds
         speed = (last.centre - earlier.centre) / max(last.seconds - earlier.seconds, 1e-3)
         distance = min(abs(new.centre - last.centre - speed * ahead) for ahead in (0, min(gap, _COASTING_S)))
-        moved = distance / (max(new.size, last.size) * (1 + _DRIFT_PER_S * gap))
-        grown = abs(np.log(new.size / last.size)) / np.log(_MAX_GROWTH)
+        moved = distance / (min(new.size, last.size) * (1 + _DRIFT_PER_S * gap))
+        usual_size = np.median([seen.size for seen in self.sightings[-5:]])
+        grown = abs(np.log(new.size / usual_size)) / np.log(_MAX_GROWTH)
         return (moved + grown + gap / LONGEST_GAP_S) / 2 if max(moved, grown) < 1 else _IMPOSSIBLE
 
 

@@ -59,7 +59,7 @@ def test_polyps_are_outlined_and_told_apart(adenoma, hyperplastic, method):
         assert dice(analysis.outlines == 1, mask) > 0.85
         calls.append(analysis.polyps[0].prediction)
     assert calls[0].label == "neoplastic" and calls[1].p_neoplastic < 0.5
-    assert sum(effect for _, effect in calls[0].reasons) > 0 > sum(effect for _, effect in calls[1].reasons)
+    assert sum(effect for _, effect in calls[0].reasons) > 0.5 + sum(effect for _, effect in calls[1].reasons)
 
 
 def test_a_bare_wall_says_so():
@@ -203,7 +203,7 @@ def test_the_real_clip_has_its_polyp_followed(shared):
         )
         for seen in longest.sightings
     ]
-    assert sum(inside) >= 30
+    assert all(inside) and len(inside) >= 15
 
 
 def test_two_polyps_keep_their_trails_through_a_gap():
@@ -217,3 +217,10 @@ def test_two_polyps_keep_their_trails_through_a_gap():
         [60] * 6,
         [400],
     ]
+
+
+def test_a_false_mark_does_not_join_a_large_polyp_to_a_small_one():
+    tracker = Tracker()
+    for index, side in ((0, 140), (1, 140), (2, 140), (15, 80), (30, 50)):
+        tracker.follow([Sighting(index, index / 25, (0, 0, side, side))])
+    assert [trail.sightings[0].index for trail in tracker.open] == [0, 30]

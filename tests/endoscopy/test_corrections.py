@@ -62,7 +62,7 @@ def test_corrections_to_frames_reach_the_clips_polyps(clip_path):
     correct(clip, 45, lambda found: Correction.of(found.outlines * 0))
     correct(clip, 20, lambda _: Correction.of(missed).with_label(1, "neoplastic"))
     rows = [row for row in frames.reviewed_clip_rows(clip, analysis, Models()) if row.reader_label]
-    assert [(row.from_s, row.reader_label) for row in rows] == [
+    assert [(row.from_s, row.reader_label) for row in rows if "briefly" not in row.notes] == [
         (0, "non-neoplastic"),
         (1.68, "not a polyp"),
         (0.8, "neoplastic"),

@@ -46,16 +46,19 @@ def _results(
 
 
 def _lines(rows: list["Row"]) -> Iterator[str]:
+    from napari_polypcad.endoscopy.records import BRIEF
+
     yield rows[0].frame
     for row in rows:
         if row.polyp is not None:
             call = f"{row.label}, p(neoplastic) {row.p_neoplastic:.2f}" if row.label else "no class"
+            call += ", seen too briefly" if BRIEF in row.notes else ""
             place = f"rows {row.row0}-{row.row1}, columns {row.col0}-{row.col1}"
             if row.best_index is not None:
                 place = f"{row.from_s:.2f}-{row.to_s:.2f} s, best in frame {row.best_index} at {place}"
             yield f"  polyp {row.polyp}: {call}; {place}"
     notes = dict.fromkeys(note for row in rows for note in row.notes.replace(". ", ".\n").splitlines())
-    yield from (f"  {note}" for note in notes)
+    yield from (f"  {note}" for note in notes if note != BRIEF)
 
 
 @app.command()

@@ -98,7 +98,7 @@ class ResultsPanel(QWidget):
         self.refresh.setSingleShot(True)
         self.refresh.timeout.connect(self._show)
         self.table.clicked.connect(self._go_to)
-        results.changed.connect(lambda: self.refresh.isActive() or self.refresh.start(_REFRESH_MS))
+        results.changed.connect(lambda: None if self.refresh.isActive() else self.refresh.start(_REFRESH_MS))
 
     def _show(self) -> None:
         rows = [(position, found) for position, part in self.results.rows.items() for found in part]

@@ -51,7 +51,8 @@ class Mosaic(QWidget):
         if self.inspection is None:
             return
         painter, centred = QPainter(self), Qt.AlignmentFlag.AlignCenter
-        painter.setRenderHints(QPainter.RenderHint.SmoothPixmapTransform | QPainter.RenderHint.Antialiasing)
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         font = painter.font()
         font.setPixelSize(10)
         painter.setFont(font)
