@@ -118,8 +118,8 @@ class Video(Clip):
                 self.path.open("rb") as file,
                 av.open(self._payload(file), "r", options=options, metadata_errors="ignore") as container,
             ):
-                if not container.streams.video:
-                    raise InputError(f"{self.path.name} holds no video.")
+                if not container.streams.video or container.streams.video[0].codec_context is None:
+                    raise InputError(f"{self.path.name} holds no video in an encoding that can be read.")
                 check_size(self.path.name, container.streams.video[0].height, container.streams.video[0].width)
                 yield container
         except av.FFmpegError as error:

@@ -245,3 +245,37 @@ def test_no_frame_gets_another_patients_mask(tmp_path):
     ]
     with pytest.raises(InputError, match="Several"):
         match_masks([tmp_path / "f/c/1.jpg", tmp_path / "f/d/1.jpg"], tmp_path / "f/drawn/a")
+
+
+def test_jpeg_in_dicom_keeps_its_colours(tmp_path, adenoma):
+    Image.fromarray(adenoma[0]).save(tmp_path / "a.jpg", quality=95)
+
+    def wrap(data):
+        data.file_meta.TransferSyntaxUID, data.PhotometricInterpretation = uid.JPEGBaseline8Bit, "YBR_FULL_422"
+        data.PixelData = encaps.encapsulate([(tmp_path / "a.jpg").read_bytes()])
+        data["PixelData"].is_undefined_length = True
+
+    read = only(write_dicom(tmp_path / "a.dcm", adenoma[0], change=wrap)).read()
+    assert np.abs(read - adenoma[0].astype(int)).mean() < 2
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif", "a.bmp", "a.dcm", "a.mp4", "a.avi", "a.mkv"])
+def test_random_damage_gives_frames_or_a_sentence(tmp_path, name):
+    path, random, refused = tmp_path / name, np.random.default_rng(0), 0
+    if path.suffix in clips.VIDEO_SUFFIXES:
+        write_video(path, COUNTING[:9])
+    else:
+        write_dicom(path, np.array(COUNTING[:2])) if name == "a.dcm" else Image.fromarray(RGB).save(path)
+    sound = np.frombuffer(path.read_bytes(), np.uint8)
+    for trial in range(60):
+        damaged = sound[: random.integers(1, len(sound)) if trial % 3 == 0 else None].copy()
+        damaged[random.integers(min(len(damaged), 200 << trial % 6), size=6)] = random.integers(256, size=6)
+        path.write_bytes(damaged.tobytes())
+        try:
+            for source in find_sources([path]):
+                frames = dict(source.frames()).values() if isinstance(source, clips.Clip) else [source.read()]
+                assert all(frame.dtype == np.uint8 and frame.shape[2] == 3 for frame in frames)
+        except InputError as error:
+            refused += name in str(error)
+    assert refused
