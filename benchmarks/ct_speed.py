@@ -65,7 +65,14 @@ def main():
 
         def detect(scan):
             return measure(
-                "-m", "napari_polypcad", "detect", scan, "--json", POLYPCAD_HOME=scratch, NUMBA_CACHE_DIR=scratch
+                "-m",
+                "napari_polypcad",
+                "detect",
+                scan,
+                "--json",
+                POLYPCAD_HOME=scratch,
+                NUMBA_CACHE_DIR=scratch,
+                PYTHONDONTWRITEBYTECODE="",
             )
 
         _, gib, output = measure("-c", YARDSTICK, arguments.scan)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_polypcad.compiled import kernel
+from napari_polypcad.compiled import in_threads, inlined, kernel
 from napari_polypcad.ct.contents import FLUID, GAS, LEVEL, LEVEL_REACH_MM, TISSUE, classify_contents
 from napari_polypcad.ct.materials import TISSUE_HU, Materials, fit_materials, fluid_fraction
 from napari_polypcad.ct.pieces import CELL_MM, Piece, choose_colon, find_pieces
@@ -43,10 +43,11 @@ class Lumen:
 
 
 @kernel
-def _regrow(contents: np.ndarray, labels: np.ndarray, roles: np.ndarray, reached: np.ndarray) -> np.ndarray:
-    """Grow the wanted cores back to the wall; note in `reached` the cores of other organs that were met."""
+def _regrow(
+    contents: np.ndarray, labels: np.ndarray, roles: np.ndarray, reached: np.ndarray, budget: np.ndarray
+) -> None:
+    """Grow the wanted cores back to the wall, into `budget`; note in `reached` the other cores that were met."""
     height, width = contents.shape[1:]
-    budget = np.zeros(contents.shape, np.uint8)
     left, kinds = budget.ravel(), contents.ravel()
     queue = []
     for k in range(labels.shape[0]):
@@ -68,7 +69,6 @@ def _regrow(contents: np.ndarray, labels: np.ndarray, roles: np.ndarray, reached
                 else:
                     left[near] = left[at] - cost
                     queue.append(near)
-    return budget
 
 
 def _colon_mask(contents: np.ndarray, labels: np.ndarray, pieces: list[Piece], chosen: list[Piece]) -> np.ndarray:
@@ -78,14 +78,14 @@ def _colon_mask(contents: np.ndarray, labels: np.ndarray, pieces: list[Piece], c
         roles[[piece.label for piece in pieces]] = _OTHER_ORGAN
         roles[[piece.label for piece in chosen]] = _WANTED
         reached = np.zeros(len(roles), bool)
-        mask = _regrow(contents, labels, roles, reached) > 0
+        _regrow(contents, labels, roles, reached, budget := np.zeros(contents.shape, np.uint8))
         joined = [p for p in pieces if reached[p.label] and p.radius_mm >= 9 and not p.is_lung and not p.is_outside]
         if not joined:
-            return mask
+            return np.not_equal(budget, 0, out=budget.view(bool))
         chosen += joined
 
 
-@kernel
+@inlined
 def _likelihood(hu: np.ndarray, air_hu: float, fluid_map: np.ndarray, k: int, j: int, i: int) -> float:
     if hu[k, j, i] < TISSUE_HU:
         fraction = (TISSUE_HU - hu[k, j, i]) / (TISSUE_HU - air_hu)
@@ -95,7 +95,9 @@ def _likelihood(hu: np.ndarray, air_hu: float, fluid_map: np.ndarray, k: int, j:
 
 
 @kernel
-def _fill_field(
+def _fill_mask(
+    start: int,
+    stop: int,
     field: np.ndarray,
     corner: np.ndarray,
     mask: np.ndarray,
@@ -103,14 +105,15 @@ def _fill_field(
     contents: np.ndarray,
     air_hu: float,
     fluid_map: np.ndarray,
-) -> None:
-    """Likelihoods in the mask, and downhill from it: the slope of a neighbouring organ's wall is never climbed."""
+) -> np.ndarray:
+    """Likelihoods in the mask. Returns the (n, 3) voxels of its rim."""
     z, y, x = corner
-    queue = []
-    for k in range(z, z + field.shape[0]):
+    rim = []
+    for k in range(z + start, z + stop):
         for j in range(y, y + field.shape[1]):
+            row = mask[k, j]
             for i in range(x, x + field.shape[2]):
-                if mask[k, j, i]:
+                if row[i]:
                     is_level = contents[k, j, i] == LEVEL
                     field[k - z, j - y, i - x] = 1 if is_level else _likelihood(hu, air_hu, fluid_map, k, j, i)
                     if not (
@@ -118,10 +121,28 @@ def _fill_field(
                         and mask[k + 1, j, i]
                         and mask[k, j - 1, i]
                         and mask[k, j + 1, i]
-                        and mask[k, j, i - 1]
-                        and mask[k, j, i + 1]
+                        and row[i - 1]
+                        and row[i + 1]
                     ):
-                        queue.append((k, j, i, 0))
+                        rim.append(k)
+                        rim.append(j)
+                        rim.append(i)
+    return np.array(rim, np.int64).reshape(-1, 3)
+
+
+@kernel
+def _fill_slopes(
+    field: np.ndarray,
+    corner: np.ndarray,
+    rim: np.ndarray,
+    hu: np.ndarray,
+    contents: np.ndarray,
+    air_hu: float,
+    fluid_map: np.ndarray,
+) -> None:
+    """Likelihoods downhill from the rim: the slope of a neighbouring organ's wall is never climbed."""
+    z, y, x = corner
+    queue = [(rim[n, 0], rim[n, 1], rim[n, 2], 0) for n in range(len(rim))]
     for c, b, a, depth in queue:
         for dk, dj, di in ((1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1), (0, 0, -1)):
             k, j, i = c + dk, b + dj, a + di
@@ -197,7 +218,9 @@ def segment(volume: Volume, settings: LumenSettings = LumenSettings(), progress:
     progress(_STAGE, 0.8)
     hu = volume.hu[box].copy()
     field = np.zeros(hu.shape, np.float32)
-    _fill_field(field, corner_of(box), mask, volume.hu, contents, materials.air_hu, materials.fluid_map)
+    measured = volume.hu, contents, materials.air_hu, materials.fluid_map
+    rim = np.concatenate(in_threads(_fill_mask, len(field), field, corner_of(box), mask, *measured))
+    _fill_slopes(field, corner_of(box), rim, *measured)
     if materials.fluid_hu is not None:
         _add_interface_confidence(field.ravel(), hu.ravel(), flat_step(hu, materials.gravity))
     seen = hu > UNSEEN

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from napari_polypcad.compiled import in_threads, kernel
+from napari_polypcad.compiled import in_threads, inlined, kernel
 from napari_polypcad.ct.sampling import sample
 from napari_polypcad.ct.scan import UNSEEN, Direction
 from napari_polypcad.ct.volume import HULL_STEP, Volume, flat_step
@@ -143,7 +143,7 @@ def fit_materials(volume: Volume, *, fluid_hu: float | None = None) -> Materials
     return Materials(air_hu, fluid_hu, fluid_map, gravity, untagged_mm2)
 
 
-@kernel
+@inlined
 def fluid_fraction(hu: np.ndarray, fluid_map: np.ndarray, k: int, j: int, i: int) -> float:
     """How much of a voxel is tagged fluid (or bone), from 0 for tissue to about 1."""
     fluid_hu = sample(fluid_map, k / FLUID_CELL_MM, j / FLUID_CELL_MM, i / FLUID_CELL_MM)

@@ -31,11 +31,19 @@ class Kernels:
     gamma: np.ndarray
 
     def similarity(self, x: np.ndarray) -> np.ndarray:
-        centres = self.centres.astype(float)
-        return np.exp(-self.gamma * ((x**2).sum(axis=1)[:, None] - 2 * x @ centres.T + (centres**2).sum(axis=1)))
+        centres, precision = self.centres.astype(x.dtype, copy=False), x.dtype.type
+        exponents = x @ centres.T
+        exponents -= (x**2).sum(axis=1)[:, None] / 2
+        exponents -= np.einsum("ij,ij->i", centres, centres) / 2
+        exponents *= precision(2 * self.gamma)
+        return np.exp(exponents, out=exponents)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return self.similarity(x) @ self.weights
+        """In single precision and in blocks, which stay in the processor's cache."""
+        blocks = np.array_split(x.astype(np.float32), len(x) // 128 + 1)
+        return np.concatenate(
+            [self.similarity(block) @ self.weights.astype(np.float32) for block in blocks], dtype=float
+        )
 
     def check(self, feature_count: int) -> None:
         if self.centres.shape != (len(self.weights), feature_count):

@@ -91,22 +91,40 @@ def regrid(hu: np.ndarray, positions: list[np.ndarray], *, margin: int = 0) -> n
 
 
 @kernel
-def _blur(start: int, stop: int, volume: np.ndarray, taps: np.ndarray, step: int, out: np.ndarray) -> None:
+def _filled_rows(start: int, stop: int, volume: np.ndarray, filled: np.ndarray) -> None:
+    for k in range(start, stop):
+        for j in range(volume.shape[1]):
+            row, count = volume[k, j], 0
+            for i in range(len(row)):
+                count += row[i] != 0
+            filled[k, j] = count > 0
+
+
+@kernel
+def _blur(
+    start: int, stop: int, volume: np.ndarray, filled: np.ndarray, taps: np.ndarray, step: int, out: np.ndarray
+) -> None:
     depth, height, width = volume.shape
     reach = len(taps) // 2
     plane = np.empty((height, width), np.float32)
     padded = np.empty(width + 2 * reach, np.float32)
     line = np.empty(width, np.float32)
     row = padded[reach : reach + width]
+    is_blank = np.empty(height, np.bool_)
     for k in range(start, stop):
         for j in range(height):
             target = plane[j]
             target[:] = 0
+            is_blank[j] = True
             for t in range(len(taps)):
-                source, tap = volume[min(max(k * step + t - reach, 0), depth - 1), j], taps[t]
-                for i in range(width):
-                    target[i] += tap * source[i]
+                c = min(max(k * step + t - reach, 0), depth - 1)
+                if filled[c, j]:
+                    source, tap, is_blank[j] = volume[c, j], taps[t], False
+                    for i in range(width):
+                        target[i] += tap * source[i]
         for j in range(out.shape[1]):
+            if is_blank[max(j * step - reach, 0) : j * step + reach + 1].all():
+                continue
             row[:] = 0
             for t in range(len(taps)):
                 above, tap = plane[min(max(j * step + t - reach, 0), height - 1)], taps[t]
@@ -128,8 +146,11 @@ def blur(volume: np.ndarray, sigma: float, *, step: int = 1) -> np.ndarray:
     """Gaussian blur by `sigma` voxels, as float32, keeping every `step`-th voxel. Edges are repeated."""
     reach = max(1, round(3 * sigma))
     taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    out = np.empty([-(-size // step) for size in volume.shape], np.float32)
-    in_threads(_blur, len(out), np.ascontiguousarray(volume), (taps / taps.sum()).astype(np.float32), step, out)
+    out = np.zeros([-(-size // step) for size in volume.shape], np.float32)
+    # Rows of zeros, which are much of a lumen's field, are skipped.
+    volume, filled = np.ascontiguousarray(volume), np.empty(volume.shape[:2], bool)
+    in_threads(_filled_rows, len(volume), volume, filled)
+    in_threads(_blur, len(out), volume, filled, (taps / taps.sum()).astype(np.float32), step, out)
     return out
 
 

@@ -3,10 +3,13 @@
 import io
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from napari_polypcad.archive import reading_json, write_json
 from napari_polypcad.cohort import Runner
@@ -14,6 +17,7 @@ from napari_polypcad.ct.model import Model
 from napari_polypcad.ct.pipeline import detect
 from napari_polypcad.ct.reading import ScanSource
 from napari_polypcad.ct.record import detection_record
+from napari_polypcad.ct.sampling import sample_points
 from napari_polypcad.errors import InputError
 from napari_polypcad.files import replacing
 from napari_polypcad.progress import Progress, silent
@@ -33,14 +37,18 @@ class _Found:
 
 def _detect(source: ScanSource, model: Model, keep: bool, progress: Progress) -> _Found:
     """The archive travels back as bytes: a cluster's workers need not see the user's data folder."""
-    started = time.perf_counter()
-    scan = source.read(progress)
-    read_seconds = time.perf_counter() - started
-    detection = detect(scan, model=model, progress=progress)
     archive = io.BytesIO()
+    # Unpacking and hashing leave a core free, for starting numba and for the detection.
+    with ThreadPoolExecutor(1) as beside:
+        beside.submit(sample_points, np.zeros((2, 2, 2), np.int16), np.zeros(3))
+        started = time.perf_counter()
+        scan = source.read(progress)
+        read_seconds = time.perf_counter() - started
+        key = beside.submit(lambda: scan.key if keep else "")
+        detection = detect(scan, model=model, progress=progress)
     if keep:
         write_detection(archive, detection)
-    return _Found(detection_record(source, detection, read_seconds), scan.key if keep else "", archive.getvalue())
+    return _Found(detection_record(source, detection, read_seconds), key.result(), archive.getvalue())
 
 
 def _record_path(source: ScanSource, model: Model) -> Path:

@@ -8,6 +8,9 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QBoxLayout, QCheckBox, QComboBox, QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
 
+ERROR_STYLE = "background: #8c1d18; color: white; padding: 4px; border-radius: 3px;"
+NOTE_STYLE = "background: #f5d77a; color: #201a00; padding: 4px; border-radius: 3px;"
+
 
 def button(text: str, tooltip: str, clicked: Callable[[], Any]) -> QPushButton:
     control = QPushButton(text)

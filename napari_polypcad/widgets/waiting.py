@@ -39,6 +39,8 @@ def wait_for(work: Callable[[Progress], Result]) -> Result | None:
     loop.exec()
     dialog.reset()
     dialog.hide()
+    if window := dialog.parentWidget():
+        window.activateWindow()
     dialog.deleteLater()
     if failures:
         raise InputError(failures[0])

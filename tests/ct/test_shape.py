@@ -114,5 +114,6 @@ def test_sampling_agrees_with_scipy():
     np.testing.assert_allclose(
         sample_points(volume, points), ndimage.map_coordinates(volume, points.T, order=1), atol=1e-5
     )
+    volume[:15, 3:] = 0
     expected = ndimage.gaussian_filter(volume, 2, mode="nearest", truncate=3)[::2, ::2, ::2]
     np.testing.assert_allclose(blur(volume, 2, step=2), expected, atol=1e-5)

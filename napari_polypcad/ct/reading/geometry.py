@@ -1,10 +1,10 @@
 """Turn stored values and their geometry into a scan in the package's convention."""
 
 import itertools
+from collections.abc import Iterable
 
 import numpy as np
 
-from napari_polypcad.compiled import in_threads
 from napari_polypcad.ct.sampling import resample_affine
 from napari_polypcad.ct.scan import UNSEEN, Grid, Scan, triple
 from napari_polypcad.errors import InputError, NoColonScan
@@ -38,30 +38,31 @@ def check_size(shape: tuple[int, ...]) -> None:
         raise InputError(f"The volume is {described}, above the limit of {MAX_VOXELS:,} voxels.")
 
 
-def _rescaled(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
-    hu, width = np.empty(stored.shape, np.int16), stored.dtype.itemsize
-    # For integers of up to 16 bits, looking each value up is several times quicker.
-    table = (
-        to_hu(np.arange(256**width).astype(f"{stored.dtype.kind}{width}"), slope, intercept)
-        if stored.dtype.kind != "f" and width <= 2
-        else None
-    )
-
-    def convert(start: int, stop: int) -> None:
-        for k in range(start, stop):
-            hu[k] = to_hu(stored[k], slope, intercept) if table is None else table.take(stored[k])
-
-    in_threads(convert, len(hu))
-    return hu
-
-
-def straighten(
-    hu: np.ndarray, steps_lps_mm: np.ndarray, origin_lps_mm: np.ndarray, rescale: tuple[float, float] | None = None
+def from_planes(
+    planes: Iterable[np.ndarray],
+    shape: tuple[int, ...],
+    steps_lps_mm: np.ndarray,
+    origin_lps_mm: np.ndarray,
+    slope: float = 1.0,
+    intercept: float = 0.0,
 ) -> Scan:
+    """As `straighten`, from stored values a plane at a time, converted and flipped on their way into the volume."""
+    hu = np.empty(shape, np.int16)
+    backwards = steps_lps_mm[range(3), np.abs(steps_lps_mm).argmax(axis=1)] < 0
+    table = None
+    for target, stored in zip(np.flip(hu, np.flatnonzero(backwards).tolist()), planes, strict=True):
+        kind, width = stored.dtype.kind, stored.dtype.itemsize
+        if table is None and kind != "f" and width <= 2:  # looking values up is several times quicker
+            table = to_hu(np.arange(256**width).astype(f"{kind}{width}"), slope, intercept)
+        target[:] = to_hu(stored, slope, intercept) if table is None else table.take(stored, mode="wrap")
+    corner = origin_lps_mm + (backwards * (np.array(shape) - 1)) @ steps_lps_mm
+    return straighten(hu, np.where(backwards[:, None], -steps_lps_mm, steps_lps_mm), corner)
+
+
+def straighten(hu: np.ndarray, steps_lps_mm: np.ndarray, origin_lps_mm: np.ndarray) -> Scan:
     """Orient a volume along the patient's axes. Row `a` of `steps_lps_mm` is one step along array axis `a`.
 
-    Flips and quarter turns are exact. Oblique and tilted volumes are resampled. With a slope and intercept in
-    `rescale`, `hu` holds stored values, which are converted in the same pass.
+    Flips and quarter turns are exact. Oblique and tilted volumes are resampled.
     """
     lengths = np.linalg.norm(steps_lps_mm, axis=1)
     if not np.isfinite([*lengths, *origin_lps_mm]).all() or abs(np.linalg.det(steps_lps_mm)) <= 0.1 * lengths.prod():
@@ -77,8 +78,6 @@ def straighten(
         steps[axis] *= -1
         hu = np.flip(hu, axis)
 
-    if rescale:
-        hu = _rescaled(hu, *rescale)
     spacing = np.diag(steps)
     drift = np.abs(steps - np.diag(spacing)).T @ hu.shape
     if (drift > _STRAIGHT_WITHIN_VOXELS * spacing).any():

@@ -4,7 +4,7 @@ from qtpy.QtWidgets import QPlainTextEdit, QVBoxLayout, QWidget
 
 from napari_polypcad.ct.settings import DEFAULTS
 from napari_polypcad.review import pairing
-from napari_polypcad.widgets.controls import button, row, text_label
+from napari_polypcad.widgets.controls import ERROR_STYLE, NOTE_STYLE, button, row, text_label
 from napari_polypcad.widgets.ct.session import Session
 
 _MAX_LINES = 5
@@ -15,8 +15,8 @@ class Notices(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session, self.error, self.notes, self.objection = session, text_label(), QPlainTextEdit(), text_label()
-        self.error.setStyleSheet("background: #8c1d18; color: white; padding: 4px; border-radius: 3px;")
-        self.notes.setStyleSheet("background: #f5d77a; color: #201a00; border-radius: 3px;")
+        self.error.setStyleSheet(ERROR_STYLE)
+        self.notes.setStyleSheet(NOTE_STYLE)
         self.notes.setReadOnly(True)
         self.notes.setToolTip("These notes go into the report too")
         self.pair = button("Same patient", "Pair the two scans: they are two positions of one patient", self._pair)
@@ -54,7 +54,7 @@ class Notices(QWidget):
         if "\n".join(notes) != self.notes.toPlainText():
             self.notes.setPlainText("\n".join(notes))
             lines = min(sum(len(note) // _LETTERS_A_LINE + 1 for note in notes), _MAX_LINES)
-            self.notes.setFixedHeight(lines * self.notes.fontMetrics().lineSpacing() + 14)
+            self.notes.setFixedHeight(lines * self.notes.fontMetrics().lineSpacing() + 18)
         self.notes.setVisible(bool(notes))
         scan, other = self.session.active, self.session.other
         objection = pairing.objection(scan, other) if scan and other else ""

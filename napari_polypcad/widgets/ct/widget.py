@@ -6,8 +6,8 @@ from pathlib import Path
 
 import napari
 import numpy as np
-from qtpy.QtCore import QEvent, QSize, Qt, QTimer
-from qtpy.QtWidgets import QDockWidget, QMainWindow, QScrollArea, QSizePolicy, QTabWidget, QVBoxLayout, QWidget
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtWidgets import QDockWidget, QMainWindow, QScrollArea, QTabWidget, QWidget
 
 from napari_polypcad.ct.pictures.slices import WINDOWS
 from napari_polypcad.review.marks import REASONS, Verdict
@@ -26,6 +26,7 @@ from napari_polypcad.widgets.ct.tuning_panel import TuningPanel
 from napari_polypcad.widgets.ct.views import Views
 from napari_polypcad.widgets.ct.why_panel import WhyPanel
 from napari_polypcad.widgets.jobs import WorkerBar
+from napari_polypcad.widgets.plugin_widget import PluginWidget
 
 _WIDTH = 340
 _REVIEW_SHARE, _FLIGHT_SHARE = 0.36, 0.9  # of the window's height, for the views
@@ -40,11 +41,9 @@ def _scrolling(panel: QWidget) -> QScrollArea:
     return area
 
 
-class ColonographyWidget(QWidget):
+class ColonographyWidget(PluginWidget):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
-        super().__init__()
-        # napari's proxy makes a new object of every layer that it hands out, so layers could not be told apart.
-        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        super().__init__(napari_viewer, _WIDTH)
         self.session = session = Session(self)
         self.focus = Focus(session)
         self.review = ReviewPanel(session)
@@ -78,9 +77,6 @@ class ColonographyWidget(QWidget):
             self.tuning.models.worker,
             self.report.worker,
         )
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(4, 8, 4, 2)
-        layout.setSpacing(4)
         for part in (
             self.scan_bar,
             self.find_button,
@@ -89,9 +85,7 @@ class ColonographyWidget(QWidget):
             self.tabs,
             self._filler,
         ):
-            layout.addWidget(part, int(part in (self.tabs, self._filler)))
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        self.setMinimumWidth(_WIDTH)
+            self.stack.addWidget(part, int(part in (self.tabs, self._filler)))
         bind_keys(self, self._key_actions())
         session.scan_changed.connect(self._show_stage)
         session.worker.busy_changed.connect(self._show_stage)
@@ -115,16 +109,7 @@ class ColonographyWidget(QWidget):
             any(w.busy for w in workers) or self.scan_bar.busy or self.tuning.is_pending or not self.layers.is_settled
         )
 
-    def sizeHint(self) -> QSize:
-        return QSize(_WIDTH, 600)
-
-    def event(self, event: QEvent | None) -> bool:
-        # Closing a plugin's dock only takes the widget out of it.
-        if event and event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self._release()
-        return super().event(event)
-
-    def _release(self) -> None:
+    def release(self) -> None:
         self.review.save_comment()
         for worker in self._workers:
             worker.cancel()
@@ -133,7 +118,6 @@ class ColonographyWidget(QWidget):
         if self._views_dock:
             self.viewer.window.remove_dock_widget(self._views_dock)
         self.views.deleteLater()
-        self.deleteLater()
 
     def _key_actions(self) -> dict[str, Callable[[], object]]:
         session, focus = self.session, self.focus

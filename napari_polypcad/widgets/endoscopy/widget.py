@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtCore import QEvent, QSize
 from qtpy.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
-from qtpy.QtWidgets import QShortcut, QSizePolicy, QTabWidget, QVBoxLayout, QWidget  # type: ignore[attr-defined]
+from qtpy.QtWidgets import QShortcut, QTabWidget  # type: ignore[attr-defined]
 
 from napari_polypcad.endoscopy.model import NEOPLASTIC, NON_NEOPLASTIC
-from napari_polypcad.widgets.controls import button, text_label
+from napari_polypcad.widgets.controls import ERROR_STYLE, NOTE_STYLE, button, text_label
 from napari_polypcad.widgets.endoscopy.layers import Layers
 from napari_polypcad.widgets.endoscopy.polyp_panel import PolypPanel
 from napari_polypcad.widgets.endoscopy.reader import SAMPLE
@@ -22,16 +21,15 @@ from napari_polypcad.widgets.endoscopy.source_bar import SourceBar
 from napari_polypcad.widgets.endoscopy.subband_panel import SubbandPanel
 from napari_polypcad.widgets.endoscopy.timeline import Timeline
 from napari_polypcad.widgets.jobs import Worker, WorkerBar
+from napari_polypcad.widgets.plugin_widget import PluginWidget
 
 _WIDTH = 380
 _WELCOME = "Open frames, a folder or a video, or drop them here."
 
 
-class EndoscopyWidget(QWidget):
+class EndoscopyWidget(PluginWidget):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
-        super().__init__()
-        # napari's proxy makes a new object of every layer that it hands out, so layers could not be told apart.
-        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        super().__init__(napari_viewer, _WIDTH)
         self.session = session = Session(self)
         self.results = Results(session)
         self.layers = Layers(self.viewer, self.results)
@@ -40,8 +38,8 @@ class EndoscopyWidget(QWidget):
         self.polyps, self.subbands = PolypPanel(self.layers), SubbandPanel(self.layers)
         self.table = ResultsPanel(self.results)
         self.error, self.notes = text_label(), text_label()
-        self.error.setStyleSheet("background: #8c1d18; color: white; padding: 4px; border-radius: 3px;")
-        self.notes.setStyleSheet("background: #f5d77a; color: #201a00; padding: 4px; border-radius: 3px;")
+        self.error.setStyleSheet(ERROR_STYLE)
+        self.notes.setStyleSheet(NOTE_STYLE)
         self.tabs = QTabWidget()
         panels = {
             "Polyps": self.polyps,
@@ -51,15 +49,10 @@ class EndoscopyWidget(QWidget):
         }
         for name, panel in panels.items():
             self.tabs.addTab(panel, name)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(4, 8, 4, 2)
-        layout.setSpacing(4)
         # What comes and goes is below the tabs, so that no button moves under the pointer.
         bars = (WorkerBar(session.opener), WorkerBar(self.results.worker))
         for part in (self.sources, self.timeline, self.tabs, *bars, self.error, self.notes):
-            layout.addWidget(part, int(part is self.tabs))
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        self.setMinimumWidth(_WIDTH)
+            self.stack.addWidget(part, int(part is self.tabs))
         self.setAcceptDrops(True)
         self._bind_keys()
         session.said.connect(self._say)
@@ -137,15 +130,8 @@ class EndoscopyWidget(QWidget):
         if event and (data := event.mimeData()):
             self.open_paths([Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()])
 
-    def sizeHint(self) -> QSize:
-        return QSize(_WIDTH, 600)
-
-    def event(self, event: QEvent | None) -> bool:
-        # Closing a plugin's dock only takes the widget out of it.
-        if event and event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.viewer.layers.events.inserted.disconnect(self._layer_added)
-            self.layers.release()
-            for worker in self._workers:
-                worker.cancel()
-            self.deleteLater()
-        return super().event(event)
+    def release(self) -> None:
+        self.viewer.layers.events.inserted.disconnect(self._layer_added)
+        self.layers.release()
+        for worker in self._workers:
+            worker.cancel()
