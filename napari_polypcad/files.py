@@ -1,9 +1,9 @@
-"""Writing files so that a crash or a full disk leaves the old content in place."""
+"""Finding files, and writing them so that a crash or a full disk leaves the old content in place."""
 
 import itertools
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,3 +31,14 @@ def unused(path: Path) -> Path:
     """`path`, or else `name-2`, `name-3` and so on: a default name must not overwrite earlier work."""
     names = itertools.chain([path], (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2)))
     return next(name for name in names if not name.exists())
+
+
+def walk(folder: Path, onerror: Callable[[OSError], None] | None = None) -> Iterator[tuple[str, list[str], list[str]]]:
+    """`os.walk` through linked folders too, each once: cohorts are often put together from links."""
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=onerror, followlinks=True):
+        if (real := Path(parent).resolve()) in visited:
+            folders.clear()
+        else:
+            visited.add(real)
+            yield parent, folders, names

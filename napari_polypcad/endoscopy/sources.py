@@ -1,6 +1,5 @@
 """Finding the frames and clips among the files and folders that a user names."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from napari_polypcad.endoscopy.dicom import dicom_clip, read_dicom_frame, read_h
 from napari_polypcad.endoscopy.masks import MASK_ENDING
 from napari_polypcad.endoscopy.pictures import PICTURE_SUFFIXES, as_rgb, page_count, read_picture
 from napari_polypcad.errors import InputError
+from napari_polypcad.files import walk
 from napari_polypcad.progress import Progress, silent
 
 MAX_FILES = 200_000
@@ -75,12 +75,7 @@ def _refuse_folder(error: OSError) -> None:
 
 def _walk(folder: Path) -> Iterator[list[Path]]:
     """The files of each folder in order, without masks and hidden files."""
-    seen = set()
-    for parent, folders, files in os.walk(folder, onerror=_refuse_folder, followlinks=True):
-        if (real := Path(parent).resolve()) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
+    for parent, folders, files in walk(folder, _refuse_folder):
         folders[:] = sorted(
             (name for name in folders if name[0] != "." and not MASK_FOLDER.fullmatch(name)), key=_natural
         )

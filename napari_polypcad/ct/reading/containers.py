@@ -1,7 +1,6 @@
 """The files in folders and zips."""
 
 import itertools
-import os
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from napari_polypcad.errors import InputError
+from napari_polypcad.files import walk
 
 MAX_FILES = 100_000
 MAX_UNPACKED_BYTES = 20 * 2**30
@@ -35,14 +35,7 @@ def opened(container: Path) -> Iterator[File]:
 
 
 def files_under(folder: Path) -> Iterator[Path]:
-    """Linked folders are followed, each once: cohorts are often put together from links."""
-    visited = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := Path(parent).resolve()) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        yield from (path for name in names if (path := Path(parent, name)).is_file())
+    return (path for parent, _, names in walk(folder) for name in names if (path := Path(parent, name)).is_file())
 
 
 def file_names(root: File, *, nested: bool) -> list[str]:

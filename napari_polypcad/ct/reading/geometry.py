@@ -50,7 +50,7 @@ def from_planes(
     hu = np.empty(shape, np.int16)
     backwards = steps_lps_mm[range(3), np.abs(steps_lps_mm).argmax(axis=1)] < 0
     table = None
-    for target, stored in zip(np.flip(hu, np.flatnonzero(backwards).tolist()), planes, strict=True):
+    for target, stored in zip(np.flip(hu, tuple(np.flatnonzero(backwards).tolist())), planes, strict=True):
         kind, width = stored.dtype.kind, stored.dtype.itemsize
         if table is None and kind != "f" and width <= 2:  # looking values up is several times quicker
             table = to_hu(np.arange(256**width).astype(f"{kind}{width}"), slope, intercept)

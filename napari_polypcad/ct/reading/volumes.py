@@ -22,7 +22,7 @@ def read_volume(path: Path) -> Scan:
     """Read a volume file as it is: the values need not be those of a CT."""
     try:
         return _read_nifti(path) if path.name.lower().endswith(NIFTI_SUFFIXES) else _read_itk(path)
-    except (OSError, EOFError, RuntimeError, ValueError, zlib.error, isal_zlib.error) as error:
+    except (OSError, EOFError, RuntimeError, ValueError, zlib.error, isal_zlib.error) as error:  # type: ignore[misc]
         raise InputError("The file is damaged, cut short, or not of the format that its name says.") from error
 
 
