@@ -119,6 +119,13 @@ def test_a_series_of_another_body_part_is_passed_over(tmp_path):
     assert "SECRET" not in result.output
 
 
+def test_one_slice_stands_for_its_series_and_a_tree_names_each_folder(tmp_path):
+    folder = save_slices(tmp_path / "tree" / "patient" / "ct", axial_slices(small_colon()[0]))
+    for path in (folder / "0003.dcm", tmp_path / "tree"):
+        result = run("detect", path, "--json")
+        assert (result.exit_code, [record["folder"] for record in records(result)]) == (0, [str(folder)])
+
+
 def test_a_killed_process_costs_only_its_task():
     tasks = [partial(_answer, n) for n in range(4)]
     results = list(Runner(jobs=2).run(tasks))

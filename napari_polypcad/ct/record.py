@@ -12,7 +12,11 @@ def detection_record(source: ScanSource, detection: Detection, read_seconds: flo
     distances = [centreline.distance_of_lesion(c.centre_lps_mm, c.axis_lps, c.size_mm) for c in detection.candidates]
     return {
         "scan": str(source.path),
-        **({"series": source.description} if source.series else {}),
+        **(
+            {"folder": str(source.location), "series": source.description, "series_uid": source.series.uid}
+            if source.series
+            else {}
+        ),
         "notes": list(detection.notes),
         "lumen_ml": round(detection.lumen_ml, 1),
         "centreline_mm": centreline.length_mm,

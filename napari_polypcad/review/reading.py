@@ -33,7 +33,7 @@ class Reading:
         self.facts: dict[str, Any] = {}
         self.entries: list[Entry] = []
         path, patient = (
-            (str(source.path.resolve()), patient_of(source, scan)) if source else ("", scan.patient_key or scan.key)
+            (str(source.location.resolve()), patient_of(source, scan)) if source else ("", scan.patient_key or scan.key)
         )
         store.note_scan(scan.key, self.name, path, patient)
         self.refresh()

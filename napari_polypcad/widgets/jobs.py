@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
@@ -13,6 +14,20 @@ from napari_polypcad.progress import Progress
 
 Result = TypeVar("Result")
 _POLL_MS = 15
+
+
+_FAREWELLS: set[Callable[[], None]] = set()
+
+
+def when_destroyed(owner: QObject, action: Callable[[], None]) -> None:
+    """Python may collect a slot along with its sender just before Qt calls it, which crashes. So it is kept here."""
+
+    def farewell() -> None:
+        _FAREWELLS.discard(farewell)
+        action()
+
+    _FAREWELLS.add(farewell)
+    owner.destroyed.connect(farewell)
 
 
 @dataclass
@@ -45,8 +60,7 @@ class Worker(QObject):
         self._current: list[_Job] = []
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._look_in)
-        current = self._current  # `self` is gone by the time that `destroyed` fires
-        self.destroyed.connect(lambda: _abandon(current))
+        when_destroyed(self, partial(_abandon, self._current))
         if application := QCoreApplication.instance():
             application.aboutToQuit.connect(self.cancel)
 

@@ -6,10 +6,15 @@ from tests.widgets.window import Window
 
 
 @pytest.fixture
-def new_window(qtbot):
+def new_viewer(qtbot):
     """Viewers as a user gets them, with the installed plugin."""
-    yield lambda: Window(napari.Viewer(), qtbot)
+    yield napari.Viewer
     napari.Viewer.close_all()
+
+
+@pytest.fixture
+def new_window(new_viewer, qtbot):
+    return lambda: Window(new_viewer(), qtbot)
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ def test_dropping_a_scan_opens_the_widget_and_one_button_gives_the_layers(new_wi
     window, (scan, _) = new_window(), small_colon()
     (layer,) = window.viewer.open(save_slices(tmp_path / "dicom", axial_slices(scan)), plugin="napari-polypcad")
     np.testing.assert_array_equal(layer.data, scan.hu)
+    assert window.viewer.open(sorted((tmp_path / "dicom").iterdir())[:3], plugin="napari-polypcad") == []
     window.settle()
     window.widget.find_button.click()
     window.settle()

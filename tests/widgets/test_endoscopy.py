@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from npe2 import PluginManifest
 from PIL import Image
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QAbstractButton, QComboBox
@@ -25,9 +24,8 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture
-def widget(make_napari_viewer, npe2pm, qtbot):
-    viewer = make_napari_viewer(show=True)
-    npe2pm.register(PluginManifest.from_distribution("napari-polypcad"))
+def widget(new_viewer, qtbot):
+    viewer = new_viewer()
     _, widget = viewer.window.add_plugin_dock_widget("napari-polypcad", "Endoscopy")
 
     def settle(*actions):

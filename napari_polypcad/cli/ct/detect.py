@@ -25,7 +25,9 @@ def _print_table(record: dict[str, Any], everything: bool) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     candidates = record["candidates"]
     flagged = sum(candidate["flagged"] for candidate in candidates)
-    console.print(f"{record['scan']} {record.get('series', '')}".strip(), style="bold", soft_wrap=True)
+    console.print(
+        f"{record.get('folder', record['scan'])} {record.get('series', '')}".strip(), style="bold", soft_wrap=True
+    )
     console.print(f"Lumen {record['lumen_ml']:.0f} ml; {flagged} of {len(candidates)} candidates flagged.")
     for note in record["notes"]:
         console.print(f"Note: {note}", style="yellow", soft_wrap=True)
@@ -83,6 +85,7 @@ def detect(
         for error in errors:
             complain(str(error))
         failed, named, done = bool(errors), set(), set()
+        printed = 0
         runner = Runner(jobs, scheduler)
         for source, record in detect_all(
             sources, scorer, runner, resume=resume and len(sources) > 1, keep=keep, progress=progress
@@ -94,9 +97,10 @@ def detect(
                 failed |= not isinstance(record, NoColonScan)
                 continue
             done |= given
+            printed += 1
             if as_json:
                 print(json.dumps(record), flush=True)
             else:
                 _print_table(record, everything)
-    if failed or named != done or not done:
+    if failed or named != done or not printed:
         raise typer.Exit(UNUSABLE_INPUT)

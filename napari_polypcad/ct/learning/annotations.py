@@ -1,6 +1,5 @@
 """A user's table of real polyps."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,9 +16,7 @@ _PLACE = ("x_mm", "y_mm", "z_mm")
 
 def _names(source: ScanSource) -> set[str]:
     """What a table may call a scan: its path, or that of its DICOM folder, or any tail of either, or its UID."""
-    paths = [source.path.resolve()]
-    if source.series and source.path.is_dir():
-        paths.append(paths[0] / os.path.commonpath([Path(name).parent for name in source.series.files]))
+    paths = [source.path.resolve(), source.location.resolve()]
     tails = {Path(*path.parts[first:]).as_posix() for path in paths for first in range(len(path.parts))}
     stems = {tail.removesuffix(".gz").rpartition(".")[0] for tail in tails if source.path.is_file()}
     return {name.lower() for name in (*tails, *stems, source.series.uid if source.series else "") if name}

@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
@@ -32,9 +33,21 @@ class ScanSource:
     def description(self) -> str:
         return f"{self.series.description}, {self.series.frames} slices" if self.series else self.path.name
 
+    @cached_property
+    def location(self) -> Path:
+        """The file, or the innermost folder that holds the whole series: `path` may be a tree of many patients."""
+        if self.series and self.path.is_dir():
+            return self.path / os.path.commonpath([Path(name).parent for name in self.series.files])
+        return self.path
+
+    def holds(self, file: Path) -> bool:
+        return bool(
+            self.series and file.is_relative_to(self.path) and str(file.relative_to(self.path)) in self.series.files
+        )
+
     @property
     def label(self) -> str:
-        return f"{self.path} ({self.series.description})" if self.series else str(self.path)
+        return f"{self.location} ({self.series.description})" if self.series else str(self.path)
 
     def signature(self, *more: object) -> str:
         """Changes with the files, this program's version and `more`. Unlike a scan's key, it needs no reading."""
@@ -81,7 +94,7 @@ def find_scans(path: str | Path, progress: Progress = silent) -> list[ScanSource
         beside = find_series(path.parent, progress, nested=False)
     except OSError as error:
         raise InputError(f"The path cannot be read: {error.strerror}.") from error
-    if sources := [ScanSource(path.parent, series) for series in beside if path.name in series.files]:
+    if sources := [source for series in beside if (source := ScanSource(path.parent, series)).holds(path)]:
         return sources
     raise InputError("This DICOM file is no slice of a CT volume.")
 
@@ -97,6 +110,6 @@ def read_scan(path: str | Path, progress: Progress = silent) -> Scan:
 def patient_of(source: ScanSource, scan: Scan) -> str:
     """From the DICOM header, or else the path without the word for the position: `a_supine` and `a_prone` are one."""
     path = re.sub(
-        r"supine|prone|decubitus|\.nii(\.gz)?$|\.[a-z]+$", "", str(source.path.resolve()), flags=re.IGNORECASE
+        r"supine|prone|decubitus|\.nii(\.gz)?$|\.[a-z]+$", "", str(source.location.resolve()), flags=re.IGNORECASE
     )
     return scan.patient_key or hashlib.sha256(os.fsencode(path)).hexdigest()[:16]

@@ -41,7 +41,7 @@ def search(paths: Iterable[Path], progress: Progress = silent) -> tuple[list[Sca
     sources: list[ScanSource] = []
     errors: list[InputError] = []
     for path in paths:
-        if any(s.series and s.path == path.parent and path.name in s.series.files for s in sources):
+        if any(source.holds(path) for source in sources):
             continue
         found = list(_in_folder(path, progress) if path.is_dir() else _attempt(path, progress))
         sources += [each for each in found if isinstance(each, ScanSource)]

@@ -6,22 +6,19 @@ from typing import Any
 import napari
 import numpy as np
 from napari.layers import Image, Layer
-from qtpy.QtCore import QObject, QTimer
+from qtpy.QtCore import QObject
 
 from napari_polypcad.ct.pictures.slices import window_limits
 from napari_polypcad.ct.scan import Grid
+from napari_polypcad.widgets.controls import delayed
 from napari_polypcad.widgets.ct import orientation, overlays
 from napari_polypcad.widgets.ct.focus import Focus
 from napari_polypcad.widgets.ct.open_scan import Scene
 from napari_polypcad.widgets.ct.overlays import LUMEN, MESH
 from napari_polypcad.widgets.ct.reader import METADATA_KEY
+from napari_polypcad.widgets.jobs import when_destroyed
 
 _SETTLE_MS = 120
-
-
-def _unsubscribe(subscriptions: list[tuple[Any, Callable[..., None]]]) -> None:
-    for event, handler in subscriptions:
-        event.disconnect(handler)
 
 
 class Layers(QObject):
@@ -35,9 +32,7 @@ class Layers(QObject):
         self._fitted: Grid | None = None
         self._must_jump = self._is_steering = False
         self._steps: Iterator[None] = iter(())
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._next_step)
+        self._timer = delayed(self, self._next_step)
         self._subscriptions: list[tuple[Any, Callable[..., None]]] = [
             (viewer.dims.events.ndisplay, self._on_display_mode),
             (viewer.dims.events.order, self._orient),
@@ -58,16 +53,19 @@ class Layers(QObject):
         viewer.dims.events.ndisplay.connect(before_display_mode, position="first")
         self._subscriptions.append((viewer.dims.events.ndisplay, before_display_mode))
         viewer.mouse_drag_callbacks.append(self._on_mouse)
-        subscriptions = self._subscriptions  # the viewer can outlive its window, and this object with it
-        self.destroyed.connect(lambda: _unsubscribe(subscriptions))
+        when_destroyed(self, self._unsubscribe)  # the viewer can outlive its window
         for signal in (self.session.entries_changed, focus.restyled):
             signal.connect(self._update_soon)
         self.session.scan_changed.connect(self._on_scan)
         focus.jumped.connect(self._jump_soon)
 
+    def _unsubscribe(self) -> None:
+        for event, handler in self._subscriptions:
+            event.disconnect(handler)
+
     def release(self) -> None:
         self._timer.stop()
-        _unsubscribe(self._subscriptions)
+        self._unsubscribe()
         self.viewer.mouse_drag_callbacks.remove(self._on_mouse)
         self._remove_own()
         orientation.label_sides(self.viewer, visible=False)

@@ -79,7 +79,16 @@ def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None
     paths = [Path(each) for each in ([path] if isinstance(path, str | Path) else path)]
     if not all(map(looks_like_scan, paths)):
         return None
-    return lambda _: _as_layers(lambda progress: load_paths(paths, progress))
+
+    def read(_: object) -> list[LayerData]:
+        # Dropping all the slices of a series makes napari ask for each in turn.
+        layers = viewer.layers if (viewer := napari.current_viewer()) else ()
+        opened = [layer.metadata[METADATA_KEY].source for layer in layers if METADATA_KEY in layer.metadata]
+        if all(any(source and source.holds(path) for source in opened) for path in paths):
+            return [(None,)]
+        return _as_layers(lambda progress: load_paths(paths, progress))
+
+    return read
 
 
 def demo_layers() -> list[LayerData]:

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from napari.layers import Layer
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QMenu, QWidget
 
 from napari_polypcad.ct.reading import ScanSource
 from napari_polypcad.progress import Progress
-from napari_polypcad.widgets.controls import button, choice
+from napari_polypcad.widgets.controls import button, choice, delayed
 from napari_polypcad.widgets.ct.keys import KEYS
 from napari_polypcad.widgets.ct.layers import Layers
 from napari_polypcad.widgets.ct.open_scan import OpenScan
@@ -25,9 +25,7 @@ class ScanBar(QWidget):
         self.reader, self.adopter = Worker(self), Worker(self)
         self._options: list[OpenScan | ScanSource] = []
         self._known: list[Loaded] = []
-        self._sync = QTimer(self)
-        self._sync.setSingleShot(True)
-        self._sync.timeout.connect(self._adopt_layers)
+        self._sync = delayed(self, self._adopt_layers)
         opener, menu = (
             button(
                 "Open ▾",

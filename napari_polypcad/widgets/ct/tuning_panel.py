@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from magicgui import widgets as gui
-from qtpy.QtCore import QTimer
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QInputDialog, QLabel, QVBoxLayout, QWidget
 
@@ -15,7 +14,7 @@ from napari_polypcad.ct.smoothing import Motion, SmoothingSettings
 from napari_polypcad.ct.surface import SurfaceSettings
 from napari_polypcad.ct.wall import preview_wall
 from napari_polypcad.review import presets
-from napari_polypcad.widgets.controls import button, choice, row, text_label
+from napari_polypcad.widgets.controls import button, choice, delayed, row, text_label
 from napari_polypcad.widgets.ct.focus import Focus
 from napari_polypcad.widgets.ct.model_panel import ModelPanel
 from napari_polypcad.widgets.jobs import Worker
@@ -93,9 +92,7 @@ class TuningPanel(QWidget):
         for label in self.controls.native.findChildren(QLabel):
             label.setFixedWidth(150)
         self._wanted, self._is_showing = DEFAULTS, False
-        self._run = QTimer(self)
-        self._run.setSingleShot(True)
-        self._run.timeout.connect(lambda: self.session.detect(self._wanted))
+        self._run = delayed(self, lambda: self.session.detect(self._wanted))
         self.presets, self.status = choice((), "Load saved settings"), text_label()
         self.presets.setPlaceholderText("Presets")
         self.presets.textActivated.connect(self.load_preset)
@@ -118,7 +115,8 @@ class TuningPanel(QWidget):
         self.session.scan_changed.connect(self._show_session)
         self.session.entries_changed.connect(self._show_status)
         # A run that was cancelled or failed leaves the old result, so the controls go back to its settings.
-        self.session.worker.busy_changed.connect(lambda busy: busy or QTimer.singleShot(0, self._show_if_idle))
+        self._after_run = delayed(self, self._show_if_idle)
+        self.session.worker.busy_changed.connect(lambda _: self._after_run.start(0))
         self._show_session()
 
     @property

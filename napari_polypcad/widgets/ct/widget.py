@@ -6,12 +6,12 @@ from pathlib import Path
 
 import napari
 import numpy as np
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDockWidget, QMainWindow, QScrollArea, QTabWidget, QWidget
 
 from napari_polypcad.ct.pictures.slices import WINDOWS
 from napari_polypcad.review.marks import REASONS, Verdict
-from napari_polypcad.widgets.controls import button
+from napari_polypcad.widgets.controls import button, delayed
 from napari_polypcad.widgets.ct.colon_panel import ColonPanel
 from napari_polypcad.widgets.ct.fly_through import FlyThrough
 from napari_polypcad.widgets.ct.focus import Focus
@@ -89,9 +89,7 @@ class ColonographyWidget(PluginWidget):
         bind_keys(self, self._key_actions())
         session.scan_changed.connect(self._show_stage)
         session.worker.busy_changed.connect(self._show_stage)
-        self._after_layout = QTimer(self)
-        self._after_layout.setSingleShot(True)
-        self._after_layout.timeout.connect(self._size_views)
+        self._after_layout = delayed(self, self._size_views)
         self.flying.toggled.connect(lambda: self._after_layout.start(30))
         self._show_stage()
 

@@ -10,6 +10,7 @@ from qtpy.QtCore import QObject, QTimer
 
 from napari_polypcad.endoscopy.analysis import refined
 from napari_polypcad.endoscopy.inspection import Inspection
+from napari_polypcad.widgets.controls import delayed
 from napari_polypcad.widgets.endoscopy.captions import captions_of
 from napari_polypcad.widgets.endoscopy.results import Results
 from napari_polypcad.widgets.jobs import Worker
@@ -27,9 +28,7 @@ class Layers(QObject):
         self._own: dict[str, Any] = {}
         self._bands: list[Image] = []
         self._handed_in = np.zeros((1, 1), np.uint8)
-        self._soon = QTimer(self)
-        self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self.hand_in)
+        self._soon = delayed(self, self.hand_in)
         self.refiner.failed.connect(session.said)
         session.leaving.connect(self.hand_in)
         session.moved.connect(self.refiner.cancel)

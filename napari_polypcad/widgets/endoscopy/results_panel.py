@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, QTimer
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QFileDialog, QHeaderView, QTableView, QVBoxLayout, QWidget
 
 from napari_polypcad.endoscopy.records import Row
 from napari_polypcad.errors import InputError
-from napari_polypcad.widgets.controls import button, row, text_label
+from napari_polypcad.widgets.controls import button, delayed, row, text_label
 from napari_polypcad.widgets.endoscopy.results import Results
 from napari_polypcad.widgets.endoscopy.style import colour_of, probability_text
 from napari_polypcad.widgets.endoscopy.timeline import clock
@@ -94,9 +94,7 @@ class ResultsPanel(QWidget):
         layout.setContentsMargins(4, 4, 4, 4)
         layout.addWidget(self.table, 1)
         layout.addWidget(row(self.summary, self.export_button, stretch=self.summary))
-        self.refresh = QTimer(self)
-        self.refresh.setSingleShot(True)
-        self.refresh.timeout.connect(self._show)
+        self.refresh = delayed(self, self._show)
         self.table.clicked.connect(self._go_to)
         results.changed.connect(lambda: None if self.refresh.isActive() else self.refresh.start(_REFRESH_MS))
 
