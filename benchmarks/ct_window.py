@@ -13,6 +13,7 @@ import napari
 import numpy as np
 import psutil
 from napari.layers import Layer
+from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
 from napari_polypcad.ct.pictures.inside import look, paint
@@ -39,6 +40,7 @@ class Bench:
         while answered is None or self.widget.busy:
             is_met = until()
             QApplication.processEvents()
+            QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)  # as the real event loop does
             self.blocks.append((now := time.perf_counter()) - last)
             answered = answered or (now - started if is_met else None)
             last = now

@@ -77,7 +77,7 @@ def test_the_canvas_shows_the_sides_that_its_labels_name(window, order, ndisplay
 
 def test_3d_shows_the_mesh_with_the_front_in_front(window):
     viewer = window.viewer
-    viewer.dims.ndisplay = 3
+    window.widget.views.switches["mesh"].click()
     window.settle()
     assert [layer.name for layer in viewer.layers if layer.visible] == list(NAMES[1:])
     plain = viewer.screenshot(flash=False)
@@ -94,7 +94,11 @@ def test_3d_shows_the_mesh_with_the_front_in_front(window):
     assert picture[len(picture) // 2, picture.shape[1] // 2, :3].tolist() == [0, 255, 0]
 
 
-def test_deleting_layers_breaks_nothing(window):
+def test_deleting_layers_or_closing_the_views_breaks_nothing(window):
+    window.viewer.window.remove_dock_widget(window.widget.views)
+    window.settle()
+    window.press("J")
+    window.qtbot.waitUntil(window.widget.views.isVisible)
     for name in NAMES:
         window.viewer.layers.remove(name)
     window.press("G", "J", "H", "H")

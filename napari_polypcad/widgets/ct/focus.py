@@ -22,6 +22,7 @@ class Display:
     patches: bool = True
     attenuation: bool = False
     cleansing: bool = False
+    mesh: bool = False
     mesh_by_shape: bool = False
     tool: str = ""
     """"caliper", "add", or none."""

@@ -58,6 +58,8 @@ class Layers(QObject):
             signal.connect(self._update_soon)
         self.session.scan_changed.connect(self._on_scan)
         focus.jumped.connect(self._jump_soon)
+        focus.restyle(mesh=viewer.dims.ndisplay == 3)
+        focus.restyled.connect(self._follow_mesh_switch)
 
     def _unsubscribe(self) -> None:
         for event, handler in self._subscriptions:
@@ -126,7 +128,11 @@ class Layers(QObject):
             self._show_ct()
         self._hide(LUMEN, MESH)
 
+    def _follow_mesh_switch(self) -> None:
+        self.viewer.dims.ndisplay = 3 if self.focus.display.mesh else 2
+
     def _on_display_mode(self) -> None:
+        self.focus.restyle(mesh=self.viewer.dims.ndisplay == 3)
         self._show_ct()
         self._orient()
         if self.session.active and self.viewer.dims.ndisplay == 3:
@@ -158,6 +164,11 @@ class Layers(QObject):
         if self._active_ct() and viewer.dims.ndisplay == 2 and np.abs(event.pos - pressed_at).max() < 3:
             self.focus.click(np.array(event.position[-3:])[::-1], recentre=True)
 
+    def refit(self) -> None:
+        """After the canvas has changed its size."""
+        self._fitted = None
+        self._update_soon()
+
     def _jump_soon(self) -> None:
         self._must_jump = True
         self._update_soon()
@@ -181,6 +192,8 @@ class Layers(QObject):
         if self._fitted is not ct.metadata[METADATA_KEY].scan.grid:
             self._fitted = ct.metadata[METADATA_KEY].scan.grid
             self._fit()
+            orientation.label_sides(self.viewer, visible=False)  # napari places a label only as it appears
+            self._label_sides()
             self.viewer.layers.selection.active = ct  # the status bar shows the selected layer's values
             yield
         if ct.data is not shown.hu:

@@ -54,7 +54,7 @@ class Notices(QWidget):
         if "\n".join(notes) != self.notes.toPlainText():
             self.notes.setPlainText("\n".join(notes))
             lines = min(sum(len(note) // _LETTERS_A_LINE + 1 for note in notes), _MAX_LINES)
-            self.notes.setFixedHeight(lines * self.notes.fontMetrics().lineSpacing() + 18)
+            self.notes.setFixedHeight(lines * self.notes.fontMetrics().lineSpacing() + 22)
         self.notes.setVisible(bool(notes))
         scan, other = self.session.active, self.session.other
         objection = pairing.objection(scan, other) if scan and other else ""

@@ -21,7 +21,7 @@ class Views(QWidget):
         self.window_choice = choice(
             WINDOWS, f"The CT window ({KEYS['window']})", lambda name: focus.restyle(window=name)
         )
-        self.window_choice.setMinimumContentsLength(9)
+        self.window_choice.setMinimumContentsLength(7)
         self.switches = {
             name: check_box(text, tooltip, lambda on, name=name: focus.restyle(**{name: on}))  # type: ignore[misc]
             for name, text, tooltip in (
@@ -36,6 +36,7 @@ class Views(QWidget):
                     "HU",
                     "Colour the wall by the attenuation beneath it, to tell stool and fat from tissue",
                 ),
+                ("mesh", "3D", "Show the colon's mesh on napari's canvas"),
                 ("mesh_by_shape", "Shape", "Colour the 3D mesh by shape index: caps red, folds orange, wall blue"),
             )
         }
@@ -43,11 +44,12 @@ class Views(QWidget):
             name: button(text, tooltip, lambda name=name: self._arm(name))  # type: ignore[misc]
             for name, text, tooltip in (
                 ("caliper", "Caliper", "Drag across the candidate in a slice to correct its size"),
-                ("add", "Add polyp", "Click on a polyp that the detector missed, in any view"),
+                ("add", "Add", "Click on a polyp that the detector missed, in any view"),
             )
         }
         for tool in self.tools.values():
             tool.setCheckable(True)
+        self.setMinimumHeight(180)  # or the dock keeps the fly-through's minimum
         self._grid = QGridLayout()
         self._grid.setSpacing(2)
         layout = QVBoxLayout(self)

@@ -53,7 +53,6 @@ class ColonographyWidget(PluginWidget):
         self.why, self.tuning = WhyPanel(session), TuningPanel(self.focus)
         self.colon, self.report = ColonPanel(self.flying), ReportPanel(session)
         self.views = Views(self.focus, self.flying)
-        self._views_dock: QDockWidget | None = None
         self.find_button = button(
             "Find polyps", "Segment the colon, smooth its wall and rank the candidates", session.detect
         )
@@ -89,6 +88,7 @@ class ColonographyWidget(PluginWidget):
         bind_keys(self, self._key_actions())
         session.scan_changed.connect(self._show_stage)
         session.worker.busy_changed.connect(self._show_stage)
+        session.current_changed.connect(self._dock_views)
         self._after_layout = delayed(self, self._size_views)
         self.flying.toggled.connect(lambda: self._after_layout.start(30))
         self._show_stage()
@@ -109,12 +109,13 @@ class ColonographyWidget(PluginWidget):
 
     def release(self) -> None:
         self.review.save_comment()
+        self.session.blockSignals(True)
         for worker in self._workers:
             worker.cancel()
         self.scan_bar.release()
         self.layers.release()
-        if self._views_dock:
-            self.viewer.window.remove_dock_widget(self._views_dock)
+        if self.views.parent():
+            self.viewer.window.remove_dock_widget(self.views)
         self.views.deleteLater()
 
     def _key_actions(self) -> dict[str, Callable[[], object]]:
@@ -163,18 +164,18 @@ class ColonographyWidget(PluginWidget):
         self.find_button.setText("Find polyps again, with the present model" if detection else "Find polyps")
         self.tabs.setVisible(bool(detection))
         self._filler.setVisible(not detection)
-        if scan and self._views_dock is None:
-            self._views_dock = self.viewer.window.add_dock_widget(
-                self.views, name="CT views", area="bottom", add_vertical_stretch=False
-            )
-            self._views_dock.setFeatures(
-                self._views_dock.features() & ~QDockWidget.DockWidgetFeature.DockWidgetClosable
-            )
+        self._dock_views()
+
+    def _dock_views(self) -> None:
+        """Also after the reader closed them: no candidate can be judged without its pictures."""
+        if self.session.active and self.views.parent() is None:
+            self.viewer.window.add_dock_widget(self.views, name="CT views", area="bottom", add_vertical_stretch=False)
             self._size_views()
 
     def _size_views(self) -> None:
-        if self._views_dock and isinstance(window := self._views_dock.parent(), QMainWindow):
+        if isinstance(dock := self.views.parent(), QDockWidget) and isinstance(window := dock.parent(), QMainWindow):
             window.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
             window.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
             share = _FLIGHT_SHARE if self.flying.flight else _REVIEW_SHARE
-            window.resizeDocks([self._views_dock], [round(share * window.height())], Qt.Orientation.Vertical)
+            window.resizeDocks([dock], [round(share * window.height())], Qt.Orientation.Vertical)
+            self.layers.refit()
