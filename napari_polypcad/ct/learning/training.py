@@ -41,15 +41,17 @@ def marks_by(scorer: Scorer, cases: Sequence[Case]) -> list[Marks]:
     return [match_marks(case, *(scorer(case.features) if len(case.sizes_mm) else np.empty((2, 0)))) for case in cases]
 
 
+def left_out_marks(
+    cases: Sequence[Case], fit: Callable[[Examples, int], Model], seed: int, progress: Progress
+) -> list[Marks]:
+    """The marks that count, each from a model that never saw its patient."""
+    each = [marks_by(fit(examples, seed).assess, left_out) for examples, left_out in splits(cases, seed, progress)]
+    return counted([marks for fold in each for marks in fold])
+
+
 def train(cases: Sequence[Case], method: str = "default", seed: int = 0, progress: Progress = silent) -> Model:
     fit = METHODS[method]
-    outcomes = counted(
-        [
-            marks
-            for examples, left_out in splits(cases, seed, progress)
-            for marks in marks_by(fit(examples, seed).assess, left_out)
-        ]
-    )
+    outcomes = left_out_marks(cases, fit, seed, progress)
     threshold = logit_at(outcomes, MARKS_A_SCAN)
     progress("Fitting", 0.0)
     model = fit(examples_of(cases, seed), seed)

@@ -8,7 +8,7 @@ import numpy as np
 from napari_polypcad.ct.learning.cases import Case
 from napari_polypcad.ct.learning.fitting import fit_default
 from napari_polypcad.ct.learning.marks import Marks, counted, logit_at, scan_count
-from napari_polypcad.ct.learning.training import MARKS_A_SCAN, marks_by, splits
+from napari_polypcad.ct.learning.training import MARKS_A_SCAN, left_out_marks, marks_by
 from napari_polypcad.ct.model import Model
 from napari_polypcad.ct.simulation.planting import Polyp
 from napari_polypcad.progress import Progress, silent
@@ -36,10 +36,7 @@ class Measured:
 def measure(cases: Sequence[Case], seed: int, finished: Model | None = None, progress: Progress = silent) -> Measured:
     if finished:
         return Measured(cases, counted(marks_by(finished.assess, cases)), 0.0, finished.name)
-    each = [
-        marks_by(fit_default(examples, seed).assess, left_out) for examples, left_out in splits(cases, seed, progress)
-    ]
-    outcomes = counted([marks for fold in each for marks in fold])
+    outcomes = left_out_marks(cases, fit_default, seed, progress)
     return Measured(cases, outcomes, logit_at(outcomes, MARKS_A_SCAN), "")
 
 
