@@ -19,9 +19,9 @@ from qtpy.QtWidgets import QApplication
 from napari_polypcad.ct.pictures.inside import look, paint
 from napari_polypcad.ct.pipeline import Pipeline
 from napari_polypcad.ct.reading import read_scan
+from napari_polypcad.ct.review.marks import Verdict
 from napari_polypcad.ct.simulation.conditions import dithered
 from napari_polypcad.ct.simulation.planting import plant_polyps
-from napari_polypcad.review.marks import Verdict
 from napari_polypcad.widgets.ct.reader import Loaded
 
 

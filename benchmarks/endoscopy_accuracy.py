@@ -17,20 +17,25 @@ from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 
 from napari_polypcad.endoscopy.analysis import Models
-from napari_polypcad.endoscopy.features import measure
-from napari_polypcad.endoscopy.field import bounding_box, find_view
-from napari_polypcad.endoscopy.learning.dataset import Entry, LabelledFrame, find_entries
+from napari_polypcad.endoscopy.classifier import CONFIDENT
+from napari_polypcad.endoscopy.features.blocks import measure
+from napari_polypcad.endoscopy.learning.dataset import LabelledFrame, ListedFrame, find_entries
+from napari_polypcad.endoscopy.learning.evaluation.metrics import (
+    confident_calls,
+    estimates,
+    group_resamples,
+    reliability,
+)
 from napari_polypcad.endoscopy.learning.fitting import RECIPES, cross_validate, train
-from napari_polypcad.endoscopy.learning.metrics import confident_calls, estimates, group_resamples, reliability
 from napari_polypcad.endoscopy.learning.polyp_table import FOLDS, measure_polyps
-from napari_polypcad.endoscopy.model import CONFIDENT
 from napari_polypcad.endoscopy.networks import OUTLINE_KIND, SHIPPED_OUTLINER, load_network
-from napari_polypcad.endoscopy.outlines import find_outlines
-from napari_polypcad.endoscopy.patch import cut_patch
-from napari_polypcad.endoscopy.quality import find_flaw
-from napari_polypcad.endoscopy.refining import refine_outline
-from napari_polypcad.endoscopy.sources import find_sources
-from napari_polypcad.endoscopy.video import analyse_clip
+from napari_polypcad.endoscopy.outlining.outlines import find_outlines
+from napari_polypcad.endoscopy.outlining.quality import find_flaw
+from napari_polypcad.endoscopy.outlining.refining import refine_outline
+from napari_polypcad.endoscopy.sources.finding import find_sources
+from napari_polypcad.endoscopy.video.search import analyse_clip
+from napari_polypcad.endoscopy.view.crop import cut_crop
+from napari_polypcad.endoscopy.view.field import bounding_box, find_view
 
 EPOCHS = 30
 
@@ -54,9 +59,9 @@ def dice(a, b):
 
 def fold_network(entries, path):
     if not path.exists():
-        from napari_polypcad.endoscopy.learning.export import export_outliner
-        from napari_polypcad.endoscopy.learning.network import Encoder
-        from napari_polypcad.endoscopy.learning.outline_training import train_network
+        from napari_polypcad.endoscopy.learning.outlines.export import export_outliner
+        from napari_polypcad.endoscopy.learning.outlines.network import Encoder
+        from napari_polypcad.endoscopy.learning.outlines.training import train_network
 
         frames = [(frame.view, frame.mask) for frame in (entry.load() for entry in entries)]
         export_outliner(train_network(frames, Encoder.pretrained(), epochs=EPOCHS, bfloat16=True), path, {})
@@ -92,7 +97,7 @@ def score_frame(frame, network, models):
     view, outlines = frame.view, find_outlines(frame.view, network)
 
     def probability(view, mask, method="default"):
-        return models[method].probabilities(measure(cut_patch(view, mask), models[method].blocks)).item()
+        return models[method].probabilities(measure(cut_crop(view, mask), models[method].blocks)).item()
 
     yield "frame: Dice", dice(frame.mask, np.any([view.inside & False, *(each.mask for each in outlines)], axis=0))
     yield "frame: false outlines", sum(frame.mask[each.mask].mean() < 0.1 for each in outlines)
@@ -136,7 +141,7 @@ def bare_frames(entries, table, automatic):
         frame = entry.load()
         return LabelledFrame(frame.key, frame.view, [(frame.view.inside, any(label for _, label in frame.polyps))])
 
-    frames = measure_polyps([Entry(lambda entry=entry: whole(entry), entry.group) for entry in entries])
+    frames = measure_polyps([ListedFrame(lambda entry=entry: whole(entry), entry.group) for entry in entries])
     print_classes("frames, whole view", frames, cross_validate(frames, RECIPES["default"])[0])
     highest = np.array([np.nan_to_num(automatic[table.entry == at]).max() for at in frames.entry])
     print_classes("frames, automatic outlines", frames, highest)

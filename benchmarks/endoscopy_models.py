@@ -10,10 +10,10 @@ from pathlib import Path
 
 from napari_polypcad.endoscopy.learning.dataset import find_entries
 from napari_polypcad.endoscopy.learning.domain import write_domain
-from napari_polypcad.endoscopy.learning.export import export_appearance
-from napari_polypcad.endoscopy.learning.network import Encoder
+from napari_polypcad.endoscopy.learning.outlines.export import export_appearance
+from napari_polypcad.endoscopy.learning.outlines.network import Encoder
 from napari_polypcad.endoscopy.networks import SHIPPED_APPEARANCE
-from napari_polypcad.endoscopy.quality import DOMAIN_FILE
+from napari_polypcad.endoscopy.outlining.quality import DOMAIN_FILE
 
 if __name__ == "__main__":
     export_appearance(Encoder.pretrained(), SHIPPED_APPEARANCE)

@@ -17,13 +17,13 @@ import psutil
 from scipy import fft
 
 from napari_polypcad.endoscopy.analysis import Models, analyse_frame
+from napari_polypcad.endoscopy.classifier import load_model
 from napari_polypcad.endoscopy.clips import Video
-from napari_polypcad.endoscopy.field import find_view, resize, resize_mask
-from napari_polypcad.endoscopy.generated import generate_clip, generate_frame, write_video
-from napari_polypcad.endoscopy.model import load_model
 from napari_polypcad.endoscopy.nsct import PAPER_FILTERS, nsct, responses, ycbcr
-from napari_polypcad.endoscopy.patch import cut_patch
-from napari_polypcad.endoscopy.video import analyse_clip
+from napari_polypcad.endoscopy.sources.generated import generate_clip, generate_frame, write_video
+from napari_polypcad.endoscopy.video.search import analyse_clip
+from napari_polypcad.endoscopy.view.crop import cut_crop
+from napari_polypcad.endoscopy.view.field import find_view, resize, resize_mask
 
 
 def timed(name, work, repeats=21):
@@ -60,7 +60,7 @@ def frames():
 
             def one_polyp(frame=frame, outline=outline, models=models):
                 view = find_view(frame)
-                return models.classifier.predict(cut_patch(view, view.from_frame(outline)))
+                return models.classifier.predict(cut_crop(view, view.from_frame(outline)))
 
             timed(f"{size}, {method}: one polyp from pixels to class", one_polyp)
             timed(

@@ -7,10 +7,10 @@ import numpy as np
 import pydicom
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
-from napari_polypcad.ct.lumen import segment
+from napari_polypcad.ct.segmentation.lumen import segment
+from napari_polypcad.ct.segmentation.volume import working_volume
 from napari_polypcad.ct.simulation.abdomen import folded_tube, render_abdomen
 from napari_polypcad.ct.simulation.planting import plant_polyps
-from napari_polypcad.ct.volume import working_volume
 
 KNOTS = np.array([(24, 62, 44, 15), (52, 58, 46, 17), (78, 52, 70, 16), (66, 54, 104, 16), (34, 60, 112, 17)], float)
 SHAPE = (112, 120, 160)

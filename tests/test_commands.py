@@ -12,12 +12,12 @@ import pytest
 from typer.testing import CliRunner
 
 from napari_polypcad.cli import app
-from napari_polypcad.cohort import Runner
-from napari_polypcad.ct.model import load_model
+from napari_polypcad.ct.model.scoring import load_model
 from napari_polypcad.ct.reading import find_scans
+from napari_polypcad.ct.review.marks import Verdict
+from napari_polypcad.ct.review.scan_review import Edit, History, ScanReview
 from napari_polypcad.errors import InputError
-from napari_polypcad.review.marks import Verdict
-from napari_polypcad.review.reading import Edit, History, Reading
+from napari_polypcad.parallel.cohort import Runner
 from tests.scans import axial_slices, gaps_mm, save_nifti, save_slices, small_colon
 
 MANY = tuple(("sessile", size) for size in (9.0, 8.0, 8.0, 7.0, 7.0, 7.0, 6.5, 6.5, 6.5, 6.5))
@@ -33,7 +33,7 @@ def records(result):
 
 def reading_of(path):
     (source,) = find_scans(path)
-    reading = Reading(source.read(), source)
+    reading = ScanReview(source.read(), source)
     reading.show(reading.stored_detection())
     return reading
 

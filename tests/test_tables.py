@@ -1,7 +1,7 @@
 import pytest
 
 from napari_polypcad.errors import InputError
-from napari_polypcad.tables import number, read_table, write_table
+from napari_polypcad.storage.tables import number, read_table, write_table
 
 TABLES = {
     "plain": b"scan,size_mm\nb\xc3\xa9b\xc3\xa9 1,6.5\n",

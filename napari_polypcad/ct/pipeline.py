@@ -8,18 +8,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from napari_polypcad.ct.bumps import Bumps, find_bumps
+from napari_polypcad.ct.candidates.bumps import Bumps, find_bumps
+from napari_polypcad.ct.candidates.surface import Surface, extract_surface
 from napari_polypcad.ct.colon.centreline import Centreline, find_centreline
 from napari_polypcad.ct.colon.quality import hidden_stretches
-from napari_polypcad.ct.lumen import Lumen, segment
-from napari_polypcad.ct.model import Model, load_model
-from napari_polypcad.ct.ranking import Candidate, rank
+from napari_polypcad.ct.colon.wall import Wall
+from napari_polypcad.ct.model.ranking import Candidate, rank
+from napari_polypcad.ct.model.scoring import Model, load_model
 from napari_polypcad.ct.scan import Scan
+from napari_polypcad.ct.segmentation.lumen import Lumen, segment
+from napari_polypcad.ct.segmentation.volume import working_volume
 from napari_polypcad.ct.settings import DEFAULTS, Settings
 from napari_polypcad.ct.smoothing import smooth
-from napari_polypcad.ct.surface import Surface, extract_surface
-from napari_polypcad.ct.volume import working_volume
-from napari_polypcad.ct.wall import Wall
 from napari_polypcad.progress import Progress, silent
 
 Result = TypeVar("Result")

@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from napari_polypcad.ct.bumps import BumpSettings
-from napari_polypcad.ct.lumen import LumenSettings
-from napari_polypcad.ct.model import DEFAULT_THRESHOLD
+from napari_polypcad.ct.candidates.bumps import BumpSettings
+from napari_polypcad.ct.candidates.surface import SurfaceSettings
+from napari_polypcad.ct.model.scoring import DEFAULT_THRESHOLD
+from napari_polypcad.ct.segmentation.lumen import LumenSettings
 from napari_polypcad.ct.smoothing import SmoothingSettings
-from napari_polypcad.ct.surface import SurfaceSettings
 from napari_polypcad.errors import InputError
 
 

@@ -5,8 +5,8 @@ from enum import StrEnum
 
 import numpy as np
 
-from napari_polypcad.compiled import in_threads, inlined, kernel
-from napari_polypcad.ct.curvature import arctan, derivatives, principal_curvatures, shape_index
+from napari_polypcad.ct.geometry.curvature import arctan, derivatives, principal_curvatures, shape_index
+from napari_polypcad.parallel.compiled import in_threads, inlined, kernel
 from napari_polypcad.progress import Progress, silent
 
 TIME_STEP = 0.055

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from napari_polypcad.endoscopy.field import View, bounding_box, find_view
-from napari_polypcad.endoscopy.masks import MAX_POLYPS, read_mask, split_polyps
-from napari_polypcad.endoscopy.model import FrameModel, Prediction, load_model
-from napari_polypcad.endoscopy.networks import Network, shipped_outliner
-from napari_polypcad.endoscopy.outlines import find_outlines
-from napari_polypcad.endoscopy.patch import cut_patch
+from napari_polypcad.endoscopy.classifier import FrameModel, Prediction, load_model
+from napari_polypcad.endoscopy.networks import OnnxNetwork, shipped_outliner
+from napari_polypcad.endoscopy.outlining.outlines import find_outlines
+from napari_polypcad.endoscopy.outlining.quality import Flaw, find_flaw
+from napari_polypcad.endoscopy.outlining.refining import is_box, refine_outline
 from napari_polypcad.endoscopy.pictures import as_rgb
-from napari_polypcad.endoscopy.quality import Flaw, find_flaw
-from napari_polypcad.endoscopy.refining import is_box, refine_outline
+from napari_polypcad.endoscopy.sources.masks import MAX_POLYPS, read_mask, split_polyps
+from napari_polypcad.endoscopy.view.crop import cut_crop
+from napari_polypcad.endoscopy.view.field import View, bounding_box, find_view
 from napari_polypcad.errors import InputError
 
 Box = tuple[int, int, int, int]
@@ -27,7 +27,7 @@ NO_POLYP = "No polyp was found. That does not prove that there is none."
 @dataclass(frozen=True)
 class Models:
     classifier: FrameModel = field(default_factory=load_model)
-    outliner: Network = field(default_factory=shipped_outliner)
+    outliner: OnnxNetwork = field(default_factory=shipped_outliner)
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def judge(view: View, flaw: Flaw | None, outlines: np.ndarray, origin: str, clas
         own = outlines == number
         mask, prediction = view.from_frame(own) & view.inside, None
         if flaw is None and np.count_nonzero(mask) >= SMALLEST_POLYP_PX:
-            prediction = classifier.predict(cut_patch(view, mask)) if classifier else None
+            prediction = classifier.predict(cut_crop(view, mask)) if classifier else None
         elif flaw is None:
             notes.append(f"Outline {number} is too small or outside the field of view, so it gets no class.")
         polyps.append(Polyp(number, bounding_box(own), origin, prediction))

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from napari_polypcad.endoscopy.analysis import Analysis, Models, analyse_frame
-from napari_polypcad.endoscopy.masks import match_masks
-from napari_polypcad.endoscopy.sources import Source, Still
+from napari_polypcad.endoscopy.sources.finding import Source, Still
+from napari_polypcad.endoscopy.sources.masks import match_masks
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,8 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from napari_polypcad.endoscopy.field import resize
 from napari_polypcad.endoscopy.pictures import check_size
+from napari_polypcad.endoscopy.view.field import resize
 from napari_polypcad.errors import InputError
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".wmv")

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from napari_polypcad.archive import SHIPPED_MODELS, check_format
 from napari_polypcad.errors import InputError
+from napari_polypcad.storage.archive import SHIPPED_MODELS, check_format
 
 FORMAT_VERSION = 1
 OUTLINE_KIND, APPEARANCE_KIND = "endoscopy outline network", "endoscopy appearance network"
@@ -19,7 +19,7 @@ _IMAGENET_MEAN, _IMAGENET_SPREAD = np.array([[123.7, 116.3, 103.5], [58.4, 57.1,
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class OnnxNetwork:
     session: onnxruntime.InferenceSession
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
@@ -28,7 +28,7 @@ class Network:
         return [maps[0] for maps in self.session.run(None, {"pixels": batch})]
 
 
-def load_network(path: Path, kind: str) -> Network:
+def load_network(path: Path, kind: str) -> OnnxNetwork:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
@@ -43,16 +43,16 @@ def load_network(path: Path, kind: str) -> Network:
     except Exception as error:  # onnxruntime's errors share no narrower base
         raise InputError(f"{path.name} is damaged or is no {kind} file.") from error
     check_format(path.name, header, kind, FORMAT_VERSION)
-    return Network(session)
+    return OnnxNetwork(session)
 
 
 @cache
-def shipped_outliner() -> Network:
+def shipped_outliner() -> OnnxNetwork:
     return load_network(SHIPPED_OUTLINER, OUTLINE_KIND)
 
 
 @cache
-def _appearance_network() -> Network:
+def _appearance_network() -> OnnxNetwork:
     return load_network(SHIPPED_APPEARANCE, APPEARANCE_KIND)
 
 

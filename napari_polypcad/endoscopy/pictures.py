@@ -1,5 +1,6 @@
 """Picture files, read upright as 8-bit RGB."""
 
+import hashlib
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -87,3 +88,8 @@ def read_picture(path: Path, page: int = 0) -> np.ndarray:
             shallow.getexif()[ExifTags.Base.Orientation] = picture.getexif().get(ExifTags.Base.Orientation, 1)
             return stored_pixels(shallow)
         return as_rgb(stored_pixels(picture))
+
+
+def frame_key(frame: np.ndarray) -> str:
+    """Identifies a frame by its pixels, whatever its file is called."""
+    return hashlib.sha256(str(frame.shape).encode() + frame.tobytes()).hexdigest()

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from napari_polypcad.endoscopy.analysis import Analysis, Box
+from napari_polypcad.endoscopy.classifier import Prediction
 from napari_polypcad.endoscopy.clips import Clip
-from napari_polypcad.endoscopy.model import Prediction
-from napari_polypcad.endoscopy.video import ClipAnalysis
-from napari_polypcad.tables import write_table
+from napari_polypcad.endoscopy.video.search import ClipAnalysis
+from napari_polypcad.storage.tables import write_table
 
 BRIEF = "Seen too briefly for a class."
 NOT_SEARCHED = "Not searched yet."

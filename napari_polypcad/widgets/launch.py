@@ -4,7 +4,7 @@ from pathlib import Path
 
 import napari
 
-from napari_polypcad.endoscopy.sources import looks_like_frames
+from napari_polypcad.endoscopy.sources.finding import looks_like_frames
 from napari_polypcad.errors import InputError
 
 PLUGIN = "napari-polypcad"

@@ -11,7 +11,7 @@ from napari_polypcad.ct.colon.centreline import find_centreline
 from napari_polypcad.ct.colon.linking import link_centrelines
 from napari_polypcad.ct.colon.quality import hidden_stretches, segment_quality
 from napari_polypcad.ct.colon.segments import estimate_borders, segment_at
-from napari_polypcad.ct.lumen import Lumen
+from napari_polypcad.ct.colon.wall import Wall
 from napari_polypcad.ct.pictures.camera import Camera, camera_on
 from napari_polypcad.ct.pictures.flight import Flight
 from napari_polypcad.ct.pictures.inside import look, paint
@@ -19,8 +19,8 @@ from napari_polypcad.ct.pictures.slices import PLANES, SliceView, side_letter, s
 from napari_polypcad.ct.pictures.unrolled import unroll
 from napari_polypcad.ct.pipeline import detect
 from napari_polypcad.ct.scan import Grid, Scan
+from napari_polypcad.ct.segmentation.lumen import Lumen
 from napari_polypcad.ct.simulation.abdomen import COLON_PATH, folded_tube
-from napari_polypcad.ct.wall import Wall
 from tests.scans import gaps_mm, small_colon
 
 GRID = Grid((1.0, 1.0, 1.0), (0.0, 0.0, 0.0))

@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_polypcad.ct.cleansing import cleansed
-from napari_polypcad.ct.lumen import segment
-from napari_polypcad.ct.model import load_model
+from napari_polypcad.ct.candidates.surface import SurfaceSettings
+from napari_polypcad.ct.geometry.sampling import sample_points
+from napari_polypcad.ct.model.scoring import load_model
+from napari_polypcad.ct.pictures.cleansing import cleansed
 from napari_polypcad.ct.pipeline import Pipeline, detect
-from napari_polypcad.ct.sampling import sample_points
 from napari_polypcad.ct.scan import Scan
+from napari_polypcad.ct.segmentation.lumen import segment
+from napari_polypcad.ct.segmentation.volume import working_volume
 from napari_polypcad.ct.settings import DEFAULTS, OperatingPoint
 from napari_polypcad.ct.simulation.abdomen import demo_case, folded_tube, render_abdomen
 from napari_polypcad.ct.simulation.planting import plant_polyps
 from napari_polypcad.ct.smoothing import Motion, SmoothingSettings
-from napari_polypcad.ct.surface import SurfaceSettings
-from napari_polypcad.ct.volume import working_volume
 from napari_polypcad.errors import Cancelled
 from tests.scans import KNOTS, SHAPE, clean_colon, flagged, gaps_mm, small_colon
 

@@ -3,25 +3,25 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from napari_polypcad.archive import SHIPPED_MODELS, reading_archive, write_archive
-from napari_polypcad.ct import model as models
+from napari_polypcad.ct.candidates.profiles import CHANNELS, STATIONS
 from napari_polypcad.ct.learning import training
 from napari_polypcad.ct.learning.annotations import read_annotations
 from napari_polypcad.ct.learning.cases import Case
 from napari_polypcad.ct.learning.evaluation.measuring import RATES, froc, from_size
 from napari_polypcad.ct.learning.marks import logit_at, match_marks, sensitivity
 from napari_polypcad.ct.learning.network_fitting import gradients, new_network
-from napari_polypcad.ct.network import Network
-from napari_polypcad.ct.profiles import CHANNELS, STATIONS
+from napari_polypcad.ct.model import scoring as models
+from napari_polypcad.ct.model.network import Network
 from napari_polypcad.ct.reading import search
-from napari_polypcad.ct.simulation.planting import Polyp
+from napari_polypcad.ct.truth import KnownLesion
 from napari_polypcad.errors import InputError
+from napari_polypcad.storage.archive import SHIPPED_MODELS, reading_archive, write_archive
 from tests.scans import clean_colon, save_nifti
 
 
 def case_of(polyps, marks, patient="p", size_mm=4.0):
     centres = np.outer(marks, [1.0, 0, 0])
-    known = [Polyp((x, 0, 0), size) for x, size in polyps]
+    known = [KnownLesion((x, 0, 0), size) for x, size in polyps]
     return Case("", patient, "", "", known, [], [], False, 1.0, centres, np.full(len(marks), size_mm), {})
 
 
@@ -90,7 +90,7 @@ def test_a_polyp_table_finds_its_scans(tmp_path):
     sources, table = search([tmp_path / "data"])[0], tmp_path / "t.csv"
     table.write_text("Scan;X (mm);Y (mm);Z (mm);Size mm;Patient\np1\\Supine.nii;1,5;2;-3;8;A\nprone;;;;;B\n")
     truths = read_annotations(table, sources)
-    assert [(t.polyps, t.patient) for t in truths] == [((Polyp((1.5, 2, -3), 8),), "A"), ((), "B"), ((), "")]
+    assert [(t.polyps, t.patient) for t in truths] == [((KnownLesion((1.5, 2, -3), 8),), "A"), ((), "B"), ((), "")]
     table.write_text("scan,x_mm,y_mm,z_mm,size_mm\nsupine.nii,1,2,3,8\n")
     with pytest.raises(InputError, match="fits 2"):
         read_annotations(table, sources)

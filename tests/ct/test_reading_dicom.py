@@ -10,9 +10,9 @@ import pytest
 from pydicom.fileset import FileSet
 from pydicom.uid import EnhancedCTImageStorage, ImplicitVRLittleEndian, RLELossless
 
+from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.pipeline import detect
 from napari_polypcad.ct.reading import containers, find_scans, read_scan, search
-from napari_polypcad.ct.sampling import sample_points
 from napari_polypcad.ct.scan import UNSEEN, Grid, Scan
 from napari_polypcad.errors import InputError
 from tests.scans import axial_slices, ct_slice, flagged, gaps_mm, save_slices, small_colon

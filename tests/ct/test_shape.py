@@ -6,12 +6,12 @@ import trimesh
 from scipy import ndimage
 from skimage.feature import graycomatrix, graycoprops
 
-from napari_polypcad.ct.curvature import shape_at
-from napari_polypcad.ct.mesh import extract_mesh, vertex_graph
-from napari_polypcad.ct.patches import adaptive_patch, histogram_distances
-from napari_polypcad.ct.sampling import blur, sample_points
+from napari_polypcad.ct.candidates.patches import adaptive_patch, histogram_distances
+from napari_polypcad.ct.candidates.texture import haralick
+from napari_polypcad.ct.geometry.curvature import shape_at
+from napari_polypcad.ct.geometry.mesh import extract_mesh, vertex_graph
+from napari_polypcad.ct.geometry.sampling import blur, sample_points
 from napari_polypcad.ct.smoothing import TIME_STEP, Motion, SmoothingSettings, smooth
-from napari_polypcad.ct.texture import haralick
 
 Z, Y, X = np.indices((61, 61, 61)) - 30.2
 FROM_CENTRE, FROM_AXIS = np.sqrt(X**2 + Y**2 + Z**2), np.hypot(X, Y)

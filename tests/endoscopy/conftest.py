@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from napari_polypcad.endoscopy.generated import generate_clip, generate_frame, write_video
+from napari_polypcad.endoscopy.sources.generated import generate_clip, generate_frame, write_video
 
 
 @pytest.fixture(scope="session")

@@ -6,22 +6,22 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 from skimage import data
 
-from napari_polypcad.archive import SHIPPED_MODELS
 from napari_polypcad.endoscopy.analysis import NO_POLYP, Models, analyse_frame
+from napari_polypcad.endoscopy.classifier import label_of, load_model
 from napari_polypcad.endoscopy.clips import Video
-from napari_polypcad.endoscopy.features import texture_features
-from napari_polypcad.endoscopy.field import bounding_box, find_view, resize, resize_mask
-from napari_polypcad.endoscopy.generated import generate_clip, generate_frame, write_video
-from napari_polypcad.endoscopy.inspection import inspect_polyp
-from napari_polypcad.endoscopy.model import label_of, load_model
+from napari_polypcad.endoscopy.features.blocks import texture_features
+from napari_polypcad.endoscopy.features.inspection import inspect_polyp
 from napari_polypcad.endoscopy.networks import OUTLINE_KIND, SHIPPED_APPEARANCE, SHIPPED_OUTLINER, load_network
 from napari_polypcad.endoscopy.nsct import PAPER_FILTERS
-from napari_polypcad.endoscopy.patch import cut_patch
+from napari_polypcad.endoscopy.outlining.quality import Flaw
 from napari_polypcad.endoscopy.pictures import read_picture
-from napari_polypcad.endoscopy.quality import Flaw
-from napari_polypcad.endoscopy.tracking import Sighting, Tracker
-from napari_polypcad.endoscopy.video import analyse_clip
+from napari_polypcad.endoscopy.sources.generated import generate_clip, generate_frame, write_video
+from napari_polypcad.endoscopy.video.search import analyse_clip
+from napari_polypcad.endoscopy.video.tracking import Sighting, Tracker
+from napari_polypcad.endoscopy.view.crop import cut_crop
+from napari_polypcad.endoscopy.view.field import bounding_box, find_view, resize, resize_mask
 from napari_polypcad.errors import Cancelled, InputError
+from napari_polypcad.storage.archive import SHIPPED_MODELS
 
 
 def dice(a, b):
@@ -83,7 +83,7 @@ def test_glare_does_not_enter_the_texture(adenoma):
     spots[::37, ::37] = True
     glaring = np.where(ndimage.binary_dilation(spots, iterations=3)[..., None], np.uint8(255), frame)
     plain, spoilt = (
-        texture_features(cut_patch(view, view.from_frame(mask))) for view in map(find_view, (frame, glaring))
+        texture_features(cut_crop(view, view.from_frame(mask))) for view in map(find_view, (frame, glaring))
     )
     assert np.abs(plain["f1"] - spoilt["f1"]).mean() < 0.12
     assert np.abs(plain["colour"] - spoilt["colour"]).max() < 1
@@ -139,7 +139,7 @@ def test_boxes_and_rough_outlines_are_refined(adenoma):
 def test_subbands_lie_on_their_polyp(adenoma):
     view = find_view(adenoma[0])
     shown = inspect_polyp(view, view.from_frame(adenoma[1]), PAPER_FILTERS, 0)
-    centre = np.array(ndimage.center_of_mass(shown.patch.mask)) * shown.scale + shown.translate
+    centre = np.array(ndimage.center_of_mass(shown.crop.mask)) * shown.scale + shown.translate
     assert centre == pytest.approx(ndimage.center_of_mass(adenoma[1]), abs=0.3)
     assert all(np.corrcoef(band.histogram, band.fitted)[0, 1] > 0.9 for band in shown.bands[1:])
 

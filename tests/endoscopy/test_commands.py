@@ -7,8 +7,8 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from napari_polypcad.cli import app
-from napari_polypcad.endoscopy.field import bounding_box
-from napari_polypcad.tables import read_table
+from napari_polypcad.endoscopy.view.field import bounding_box
+from napari_polypcad.storage.tables import read_table
 
 
 def run(*arguments):

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from napari_polypcad.endoscopy.analysis import Models
 from napari_polypcad.endoscopy.batch import Batch
 from napari_polypcad.endoscopy.clips import Video
-from napari_polypcad.endoscopy.field import find_view
 from napari_polypcad.endoscopy.learning.dataset import find_entries
 from napari_polypcad.endoscopy.learning.polyp_table import measure_polyps
-from napari_polypcad.endoscopy.sources import Still
-from napari_polypcad.endoscopy.video import analyse_clip
+from napari_polypcad.endoscopy.review import corrections as frames
+from napari_polypcad.endoscopy.review.corrections import Correction, load_correction, review_frame, save_correction
+from napari_polypcad.endoscopy.sources.finding import Still
+from napari_polypcad.endoscopy.video.search import analyse_clip
+from napari_polypcad.endoscopy.view.field import find_view
 from napari_polypcad.errors import InputError
-from napari_polypcad.review import frames
-from napari_polypcad.review.frames import Correction, load_correction, review_frame, save_correction
 
 
 def correct(source, index, change):

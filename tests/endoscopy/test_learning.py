@@ -7,14 +7,14 @@ from sklearn import metrics
 from sklearn.utils.estimator_checks import check_estimator
 
 from napari_polypcad.endoscopy.estimators import LSSVM, MLP, fuzzy_information, fuzzy_selector, sweep_counts
-from napari_polypcad.endoscopy.field import find_view
 from napari_polypcad.endoscopy.learning.dataset import find_entries
-from napari_polypcad.endoscopy.learning.evaluation import peak_accuracy
-from napari_polypcad.endoscopy.learning.fitting import Recipe, cross_validate
-from napari_polypcad.endoscopy.learning.metrics import estimates, measures, reliability
+from napari_polypcad.endoscopy.learning.evaluation.experiments import peak_accuracy
+from napari_polypcad.endoscopy.learning.evaluation.metrics import estimates, measures, reliability
+from napari_polypcad.endoscopy.learning.evaluation.significance import anova, group_means, t_tests
+from napari_polypcad.endoscopy.learning.fitting import ClassifierDesign, cross_validate
 from napari_polypcad.endoscopy.learning.polyp_table import PolypTable, measure_polyps
-from napari_polypcad.endoscopy.learning.significance import anova, group_means, t_tests
 from napari_polypcad.endoscopy.networks import OUTLINE_KIND, load_network
+from napari_polypcad.endoscopy.view.field import find_view
 from napari_polypcad.errors import InputError
 
 
@@ -79,7 +79,7 @@ def test_patients_do_not_leak_though_the_papers_protocol_lets_them():
     random, groups = np.random.default_rng(0), np.arange(240) // 4
     features = random.normal(size=(60, 12))[groups] + random.normal(0, 0.05, (240, 12))
     table = table_of(features, groups % 2 == 0, groups)
-    assert measures(table.neoplastic, cross_validate(table, Recipe(("x",), select=True))[0])[1] < 0.65
+    assert measures(table.neoplastic, cross_validate(table, ClassifierDesign(("x",), select=True))[0])[1] < 0.65
     assert peak_accuracy(table, ("x",)).accuracy > 0.8
 
 
@@ -89,7 +89,7 @@ def test_probabilities_are_calibrated(classifier):
     features = random.normal(size=(900, 3))
     truth = 1 / (1 + np.exp(-2 * features[:, 0] - 1))
     table = table_of(features, random.random(900) < truth, np.arange(900) // 10)
-    p, _ = cross_validate(table, Recipe(("x",), classifier))
+    p, _ = cross_validate(table, ClassifierDesign(("x",), classifier))
     assert np.abs(p - truth).mean() < 0.06
     assert np.abs(np.subtract(*reliability(table.neoplastic, p, 5))).max() < 0.07
 
@@ -144,10 +144,10 @@ def test_a_frame_with_both_classes(shared):
 
 def test_the_outline_network_learns_and_exports(tmp_path, adenoma):
     torch = pytest.importorskip("torch")
-    from napari_polypcad.endoscopy.learning.export import export_outliner
-    from napari_polypcad.endoscopy.learning.network import Encoder
-    from napari_polypcad.endoscopy.learning.outline_training import train_network
-    from napari_polypcad.endoscopy.outlines import polyp_logits
+    from napari_polypcad.endoscopy.learning.outlines.export import export_outliner
+    from napari_polypcad.endoscopy.learning.outlines.network import Encoder
+    from napari_polypcad.endoscopy.learning.outlines.training import train_network
+    from napari_polypcad.endoscopy.outlining.outlines import polyp_logits
 
     torch.set_num_threads(1)
     torch.manual_seed(0)

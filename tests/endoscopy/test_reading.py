@@ -5,11 +5,12 @@ import tifffile
 from PIL import Image
 from pydicom import Dataset, FileMetaDataset, encaps, uid
 
-from napari_polypcad.endoscopy import clips, pictures, sources
+from napari_polypcad.endoscopy import clips, pictures
 from napari_polypcad.endoscopy.batch import Batch
-from napari_polypcad.endoscopy.generated import write_video
-from napari_polypcad.endoscopy.masks import match_masks, read_mask, split_polyps
-from napari_polypcad.endoscopy.sources import find_sources, looks_like_frames
+from napari_polypcad.endoscopy.sources import finding as sources
+from napari_polypcad.endoscopy.sources.finding import find_sources, looks_like_frames
+from napari_polypcad.endoscopy.sources.generated import write_video
+from napari_polypcad.endoscopy.sources.masks import match_masks, read_mask, split_polyps
 from napari_polypcad.errors import InputError
 
 RGB = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from skimage import color, draw
 
-from napari_polypcad.endoscopy.features import band_statistics
+from napari_polypcad.endoscopy.features.blocks import band_statistics
 from napari_polypcad.endoscopy.gfd import gfd, polar_raster
 from napari_polypcad.endoscopy.ggd import fit_ggd, ggd_density
 from napari_polypcad.endoscopy.nsct import BANDS, FILTER_PAIRS, Filters, inverse_nsct, nsct, ycbcr

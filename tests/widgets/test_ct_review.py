@@ -12,9 +12,9 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QAction, QComboBox, QMessageBox, QTabBar
 
 from napari_polypcad.ct import pipeline
+from napari_polypcad.ct.review import store
+from napari_polypcad.ct.review.marks import Verdict
 from napari_polypcad.ct.scan import Grid
-from napari_polypcad.review import store
-from napari_polypcad.review.marks import Verdict
 from napari_polypcad.widgets.ct.keys import KEYS
 from tests.scans import gaps_mm, save_nifti, small_colon
 

@@ -7,7 +7,7 @@ import pytest
 
 from napari_polypcad.ct import pipeline
 from napari_polypcad.ct.scan import Scan
-from napari_polypcad.widgets.ct.overlays import NAMES
+from napari_polypcad.widgets.ct.canvas.overlays import NAMES
 from napari_polypcad.widgets.ct.reader import get_reader
 from tests.scans import axial_slices, clean_colon, gaps_mm, save_nifti, save_slices, small_colon
 

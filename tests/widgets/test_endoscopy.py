@@ -4,9 +4,9 @@ from PIL import Image
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QAbstractButton, QComboBox
 
-from napari_polypcad.endoscopy.generated import generate_clip, generate_frame, write_video
+from napari_polypcad.endoscopy.sources.generated import generate_clip, generate_frame, write_video
 from napari_polypcad.errors import InputError
-from napari_polypcad.tables import read_table
+from napari_polypcad.storage.tables import read_table
 from napari_polypcad.widgets.endoscopy import session
 
 

@@ -74,10 +74,10 @@ def detect(
 ) -> None:
     """Find and rank polyp candidates in CT colonography scans."""
     _tune_process()
-    from napari_polypcad.cohort import Runner
-    from napari_polypcad.ct.model import load_model
+    from napari_polypcad.ct.batch.detecting import detect_all
+    from napari_polypcad.ct.model.scoring import load_model
     from napari_polypcad.ct.reading import search
-    from napari_polypcad.review.batch import detect_all
+    from napari_polypcad.parallel.cohort import Runner
 
     with exiting_on_bad_input(), progress_bar() as progress:
         scorer = load_model(model)

@@ -11,7 +11,7 @@ from napari_polypcad.cli import commands
 from napari_polypcad.cli.console import exiting_on_bad_input, progress_bar
 from napari_polypcad.cli.ct import options
 from napari_polypcad.errors import InputError
-from napari_polypcad.files import unused
+from napari_polypcad.storage.files import unused
 
 
 @commands.evaluate.command("ct")
@@ -35,12 +35,12 @@ def evaluate_ct(
 ) -> None:
     """Measure detection with each patient left out. Writes an HTML report and prints its main figures as JSON."""
     from napari_polypcad.cli.ct.truths import cases_of, recipes_of
-    from napari_polypcad.cohort import Runner
     from napari_polypcad.ct.learning.evaluation import comparisons, report
     from napari_polypcad.ct.learning.evaluation.measuring import measure
-    from napari_polypcad.ct.model import load_model
+    from napari_polypcad.ct.model.scoring import load_model
     from napari_polypcad.ct.smoothing import Motion
-    from napari_polypcad.pages import write_html
+    from napari_polypcad.documents.pages import write_html
+    from napari_polypcad.parallel.cohort import Runner
 
     with exiting_on_bad_input(), progress_bar() as progress:
         finished, runner = load_model(model) if model else None, Runner(jobs, scheduler)

@@ -8,7 +8,7 @@ import typer
 from napari_polypcad.cli.commands import app
 from napari_polypcad.cli.console import exiting_on_bad_input, progress_bar
 from napari_polypcad.errors import InputError
-from napari_polypcad.files import unused
+from napari_polypcad.storage.files import unused
 
 _OUT_HELP = "A file to write; may be repeated. Its ending chooses: .html, .pdf, .dcm, .mrk.json, .ply, .stl or .nii.gz."
 
@@ -29,10 +29,10 @@ def report(
     """Write the report of a reviewed study."""
     from napari_polypcad.ct.pipeline import detect
     from napari_polypcad.ct.reading import find_all_scans
-    from napari_polypcad.review import pairing
-    from napari_polypcad.review.detections import detection_path, save_detection
-    from napari_polypcad.review.exports import export, suffix_of
-    from napari_polypcad.review.reading import Reading
+    from napari_polypcad.ct.reporting.exports import export, suffix_of
+    from napari_polypcad.ct.review import pairing
+    from napari_polypcad.ct.review.detections import detection_path, save_detection
+    from napari_polypcad.ct.review.scan_review import ScanReview
 
     with exiting_on_bad_input(), progress_bar() as progress:
         targets = out or [unused(Path("report.html"))]
@@ -41,7 +41,7 @@ def report(
         sources = find_all_scans(scans, progress)
         if len(sources) > 2:
             raise InputError(f"A report covers one scan or two positions, but these are {len(sources)} series.")
-        readings = [Reading(source.read(progress), source) for source in sources]
+        readings = [ScanReview(source.read(progress), source) for source in sources]
         if len(readings) == 2 and (objection := pairing.objection(*readings)):
             if not same_patient:
                 raise InputError(f"{objection[:-1]}; add --same-patient if they belong together.")

@@ -9,7 +9,7 @@ import typer
 from napari_polypcad.cli import commands
 from napari_polypcad.cli.console import exiting_on_bad_input, progress_bar
 from napari_polypcad.cli.ct import options
-from napari_polypcad.files import unused
+from napari_polypcad.storage.files import unused
 
 
 @commands.train.command("ct")
@@ -28,8 +28,8 @@ def train_ct(
 ) -> None:
     """Train a CT model on polyps planted in your scans, on a table of real ones, or on your verdicts."""
     from napari_polypcad.cli.ct.truths import cases_of, recipes_of
-    from napari_polypcad.cohort import Runner
     from napari_polypcad.ct.learning.training import train
+    from napari_polypcad.parallel.cohort import Runner
 
     with exiting_on_bad_input(), progress_bar() as progress:
         recipes = recipes_of(scans, polyps, verdicts, rounds, seed, progress)

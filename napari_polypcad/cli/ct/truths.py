@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from napari_polypcad.cli.console import complain
-from napari_polypcad.cohort import Runner
 from napari_polypcad.ct.learning.annotations import read_annotations
 from napari_polypcad.ct.learning.cases import Case
 from napari_polypcad.ct.learning.gathering import gather_cases
-from napari_polypcad.ct.learning.recipes import Recipe, Truth
+from napari_polypcad.ct.learning.recipes import CaseRecipe, Truth
 from napari_polypcad.ct.reading import search
+from napari_polypcad.ct.review.truths import reviewed_truths
 from napari_polypcad.ct.simulation.conditions import CONDITIONS
 from napari_polypcad.errors import InputError
+from napari_polypcad.parallel.cohort import Runner
 from napari_polypcad.progress import Progress
-from napari_polypcad.review.database import data_folder
-from napari_polypcad.review.truths import reviewed_truths
+from napari_polypcad.storage.database import data_folder
 
 
 def recipes_of(
     scans: list[Path] | None, polyps: Path | None, verdicts: bool, rounds: int | None, seed: int, progress: Progress
-) -> list[Recipe]:
+) -> list[CaseRecipe]:
     if polyps and verdicts:
         raise InputError("Give --polyps or --verdicts, not both.")
     sources, errors = search(scans or [], progress)
@@ -37,10 +37,10 @@ def recipes_of(
         raise InputError("Name some scans, or give --polyps or --verdicts with scans that have them.")
     is_real = bool(polyps or verdicts)
     planted = range(rounds if rounds is not None else 0 if is_real else len(CONDITIONS))
-    return [Recipe(truth, n, seed) for truth in truths for n in [*([None] if is_real else []), *planted]]
+    return [CaseRecipe(truth, n, seed) for truth in truths for n in [*([None] if is_real else []), *planted]]
 
 
-def cases_of(recipes: Sequence[Recipe], runner: Runner, progress: Progress) -> tuple[list[Case], list[str]]:
+def cases_of(recipes: Sequence[CaseRecipe], runner: Runner, progress: Progress) -> tuple[list[Case], list[str]]:
     """Also a sentence for each scan that was lost."""
     cases, lost = gather_cases(recipes, data_folder() / "cases", runner, progress)
     if not cases:

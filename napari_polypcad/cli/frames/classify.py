@@ -25,9 +25,9 @@ def _results(
     batch: "Batch", models: "Models", refine: bool, every: int, progress: Progress
 ) -> Iterator[tuple[str, Result | InputError]]:
     from napari_polypcad.endoscopy import records
-    from napari_polypcad.endoscopy.sources import Still
-    from napari_polypcad.endoscopy.threads import ordered_map
-    from napari_polypcad.endoscopy.video import analyse_clip
+    from napari_polypcad.endoscopy.sources.finding import Still
+    from napari_polypcad.endoscopy.video.search import analyse_clip
+    from napari_polypcad.parallel.threads import ordered_map
 
     def result(source: Any) -> tuple[str, Result | InputError]:
         name = source.name
@@ -77,10 +77,10 @@ def classify(
     """Outline and classify polyps in endoscopy frames and video."""
     from napari_polypcad.endoscopy.analysis import Models
     from napari_polypcad.endoscopy.batch import Batch
-    from napari_polypcad.endoscopy.model import load_model
+    from napari_polypcad.endoscopy.classifier import load_model
     from napari_polypcad.endoscopy.networks import OUTLINE_KIND, SHIPPED_OUTLINER, load_network
     from napari_polypcad.endoscopy.records import Row, write_rows
-    from napari_polypcad.endoscopy.sources import find_sources
+    from napari_polypcad.endoscopy.sources.finding import find_sources
 
     sources, table, failed = [], [], False
     with exiting_on_bad_input(), progress_bar() as progress:

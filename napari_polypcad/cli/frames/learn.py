@@ -11,7 +11,7 @@ from napari_polypcad.cli.console import complain, exiting_on_bad_input, progress
 from napari_polypcad.errors import InputError
 
 if TYPE_CHECKING:
-    from napari_polypcad.endoscopy.learning.dataset import Entry
+    from napari_polypcad.endoscopy.learning.dataset import ListedFrame
 
 Data = Annotated[
     Path | None, typer.Argument(help="A CSV (frame, label; mask, group, light), or a folder with one folder a class.")
@@ -21,9 +21,9 @@ Light = Annotated[str | None, typer.Option(help="Only the frames in this light: 
 Reviews = Annotated[bool, typer.Option("--reviews", help="Add the frames that were corrected in the widget.")]
 
 
-def _entries(data: Path | None, masks: Path | None, light: str | None, reviews: bool) -> list["Entry"]:
+def _entries(data: Path | None, masks: Path | None, light: str | None, reviews: bool) -> list["ListedFrame"]:
     from napari_polypcad.endoscopy.learning.dataset import find_entries
-    from napari_polypcad.review.frames import reviewed_entries
+    from napari_polypcad.endoscopy.review.corrections import reviewed_entries
 
     if reviews and light:
         raise InputError("Corrected frames have no recorded light, so --reviews cannot go with --light.")
@@ -71,9 +71,9 @@ def train_outlines(
 
     with exiting_on_bad_input(), progress_bar() as progress:
         try:
-            from napari_polypcad.endoscopy.learning.export import export_outliner
-            from napari_polypcad.endoscopy.learning.network import Encoder
-            from napari_polypcad.endoscopy.learning.outline_training import train_network
+            from napari_polypcad.endoscopy.learning.outlines.export import export_outliner
+            from napari_polypcad.endoscopy.learning.outlines.network import Encoder
+            from napari_polypcad.endoscopy.learning.outlines.training import train_network
         except ModuleNotFoundError as error:
             raise InputError(f"Training outlines needs {error.name}: install the plugin's `train` extra.") from error
         loaded = load_frames(_entries(data, masks, light, reviews), progress)
@@ -97,10 +97,10 @@ def evaluate_frames(
     """Cross-validate the polyp classifiers by group, and write a report with plots."""
     from threadpoolctl import threadpool_limits
 
-    from napari_polypcad.endoscopy.learning.evaluation import MODELS, evaluate
+    from napari_polypcad.endoscopy.learning.evaluation.experiments import MODELS, evaluate
+    from napari_polypcad.endoscopy.learning.evaluation.report import evaluation_record, write_report
+    from napari_polypcad.endoscopy.learning.evaluation.rivals import rival_features
     from napari_polypcad.endoscopy.learning.polyp_table import measure_polyps
-    from napari_polypcad.endoscopy.learning.report import evaluation_record, write_report
-    from napari_polypcad.endoscopy.learning.rivals import rival_features
 
     # The matrices are small, and threads would only wait for each other.
     with exiting_on_bad_input(), progress_bar() as progress, threadpool_limits(1):

@@ -10,10 +10,10 @@ from scipy.spatial import KDTree
 from napari_polypcad.ct.colon.routes import cheapest_routes
 from napari_polypcad.ct.colon.segments import estimate_borders
 from napari_polypcad.ct.colon.tracing import trace_colon
-from napari_polypcad.ct.lumen import HALF_HEIGHT, Lumen
-from napari_polypcad.ct.pieces import CELL_MM, solid_cells, squared_depth
-from napari_polypcad.ct.sampling import sample_points
+from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.scan import Triple
+from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
+from napari_polypcad.ct.segmentation.pieces import CELL_MM, solid_cells, squared_depth
 
 _MAX_RADIUS_CELLS = 22
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from napari_polypcad.compiled import kernel
 from napari_polypcad.ct.colon.centreline import Centreline
+from napari_polypcad.parallel.compiled import kernel
 
 _STEP_MM = 4
 _STRETCH_COST = 0.5

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_polypcad.compiled import kernel
+from napari_polypcad.parallel.compiled import kernel
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ from pathlib import Path
 from napari_polypcad.ct.learning.recipes import Truth
 from napari_polypcad.ct.reading import ScanSource, find_all_scans
 from napari_polypcad.ct.scan import triple
-from napari_polypcad.ct.simulation.planting import Polyp
+from napari_polypcad.ct.truth import KnownLesion
 from napari_polypcad.errors import InputError
-from napari_polypcad.tables import number, read_table
+from napari_polypcad.storage.tables import number, read_table
 
 _PLACE = ("x_mm", "y_mm", "z_mm")
 
@@ -22,10 +22,10 @@ def _names(source: ScanSource) -> set[str]:
     return {name.lower() for name in (*tails, *stems, source.series.uid if source.series else "") if name}
 
 
-def _polyp(row: dict[str, str]) -> Polyp:
+def _polyp(row: dict[str, str]) -> KnownLesion:
     if (size_mm := number(row, "size_mm")) <= 0:
         raise InputError(f"A polyp of {row['scan']} has the size {row['size_mm']}; sizes are in mm and above 0.")
-    return Polyp(triple([number(row, name) for name in _PLACE]), size_mm, row.get("shape", "").lower())
+    return KnownLesion(triple([number(row, name) for name in _PLACE]), size_mm, row.get("shape", "").lower())
 
 
 def read_annotations(table: Path, sources: Sequence[ScanSource]) -> list[Truth]:

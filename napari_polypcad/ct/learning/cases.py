@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_polypcad.archive import reading_archive, write_archive
-from napari_polypcad.ct.lesion_features import Columns
+from napari_polypcad.ct.candidates.lesion_features import Columns
 from napari_polypcad.ct.scan import triple
-from napari_polypcad.ct.simulation.planting import Polyp
+from napari_polypcad.ct.truth import KnownLesion
+from napari_polypcad.storage.archive import reading_archive, write_archive
 
 FORMAT, FORMAT_VERSION = "polypcad CT case", 1
 HIT_MARGIN_MM = 3.0
@@ -26,9 +26,9 @@ class Case:
     patient: str
     condition: str
     motion: str
-    polyps: list[Polyp]
-    decoys: list[Polyp]
-    ignored: list[Polyp]
+    polyps: list[KnownLesion]
+    decoys: list[KnownLesion]
+    ignored: list[KnownLesion]
     """Marks on these count neither way: the reader was unsure, or they are real polyps among planted ones."""
     simulated: bool
     """Whether the polyps were planted. If so, the scan may hold real ones that nobody marked."""
@@ -70,18 +70,18 @@ class Case:
         with reading_archive(path, FORMAT, FORMAT_VERSION) as (header, arrays):
             values = header["case"]
             for name in _LESIONS:
-                values[name] = [Polyp(**p | {"centre_lps_mm": triple(p["centre_lps_mm"])}) for p in values[name]]
+                values[name] = [KnownLesion(**p | {"centre_lps_mm": triple(p["centre_lps_mm"])}) for p in values[name]]
             centres, sizes = arrays.pop("centres_lps_mm"), arrays.pop("sizes_mm")
             features = {name.removeprefix("feature."): column for name, column in arrays.items()}
             return cls(**values, centres_lps_mm=centres, sizes_mm=sizes, features=features)
 
 
-def distances_to(polyps: Sequence[Polyp], points_lps_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def distances_to(polyps: Sequence[KnownLesion], points_lps_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(points, polyps) distances, and the polyps' sizes."""
     centres = np.reshape([polyp.centre_lps_mm for polyp in polyps], (-1, 3))
     return np.linalg.norm(points_lps_mm[:, None] - centres, axis=2), np.array([polyp.size_mm for polyp in polyps])
 
 
-def is_on(polyps: Sequence[Polyp], points_lps_mm: np.ndarray) -> np.ndarray:
+def is_on(polyps: Sequence[KnownLesion], points_lps_mm: np.ndarray) -> np.ndarray:
     distances, sizes = distances_to(polyps, points_lps_mm)
     return (distances < sizes / 2 + HIT_MARGIN_MM).any(axis=1)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
+from napari_polypcad.ct.candidates.lesion_features import Columns
 from napari_polypcad.ct.learning.cases import HIT_MARGIN_MM, OTHER, POLYP, UNCLEAR, Case, is_on
 from napari_polypcad.ct.learning.folds import patient_folds
-from napari_polypcad.ct.lesion_features import Columns
 from napari_polypcad.errors import InputError
 
 _MIN_POLYPS = 5

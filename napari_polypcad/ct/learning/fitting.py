@@ -9,11 +9,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from napari_polypcad.ct.bumps import PAPER_FEATURES
+from napari_polypcad.ct.candidates.bumps import PAPER_FEATURES
+from napari_polypcad.ct.candidates.profiles import PROFILES
+from napari_polypcad.ct.candidates.texture import ABSOLUTE_TEXTURE_FEATURES
 from napari_polypcad.ct.learning.examples import Examples
 from napari_polypcad.ct.learning.network_fitting import fit_network
-from napari_polypcad.ct.model import PROFILES, Kernels, Model, Trees
-from napari_polypcad.ct.texture import ABSOLUTE_TEXTURE_FEATURES
+from napari_polypcad.ct.model.scoring import Kernels, Model, Trees
 
 _MAX_SVM_ROWS = 16_000
 _TREES_WEIGHT, _SVM_WEIGHT, _NETWORK_WEIGHT = 0.12, 0.5, 0.28

@@ -6,16 +6,16 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from napari_polypcad.cohort import Runner
 from napari_polypcad.ct.learning.cases import Case
-from napari_polypcad.ct.learning.recipes import CaseMaker, Recipe
+from napari_polypcad.ct.learning.recipes import CaseMaker, CaseRecipe
 from napari_polypcad.errors import InputError
+from napari_polypcad.parallel.cohort import Runner
 from napari_polypcad.progress import Progress, silent
 
 _CASES_A_TASK = 10
 
 
-def _make(recipes: Sequence[Recipe], progress: Progress) -> list[Case | InputError]:
+def _make(recipes: Sequence[CaseRecipe], progress: Progress) -> list[Case | InputError]:
     maker = CaseMaker(recipes[0].truth, recipes[0].seed)
     made: list[Case | InputError] = []
     for recipe in recipes:
@@ -28,7 +28,7 @@ def _make(recipes: Sequence[Recipe], progress: Progress) -> list[Case | InputErr
 
 
 def gather_cases(
-    recipes: Sequence[Recipe], folder: Path, runner: Runner, progress: Progress = silent
+    recipes: Sequence[CaseRecipe], folder: Path, runner: Runner, progress: Progress = silent
 ) -> tuple[list[Case], list[str]]:
     """The cases in the order of their recipes, and a sentence for each scan that gave fewer than it should."""
     cases, lost = {}, []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_polypcad.ct.learning.cases import HIT_MARGIN_MM, Case, distances_to, is_on
-from napari_polypcad.ct.ranking import merge
+from napari_polypcad.ct.model.ranking import merge
 
 
 @dataclass(frozen=True, eq=False)

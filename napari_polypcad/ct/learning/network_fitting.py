@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
-from napari_polypcad.ct.network import NEIGHBOURS, OPPOSITE, Network
-from napari_polypcad.ct.outline import SPOKES
+from napari_polypcad.ct.candidates.outline import SPOKES
+from napari_polypcad.ct.model.network import NEIGHBOURS, OPPOSITE, Network
 
 WIDTH, HEAD_WIDTH = 48, 64
 EPOCHS = 24

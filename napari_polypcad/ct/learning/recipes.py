@@ -7,17 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from napari_polypcad.ct.learning.cases import Case
-from napari_polypcad.ct.lumen import Lumen
 from napari_polypcad.ct.pipeline import Pipeline
 from napari_polypcad.ct.reading import ScanSource
 from napari_polypcad.ct.reading.sources import patient_of
 from napari_polypcad.ct.reading.volumes import read_volume
 from napari_polypcad.ct.scan import Scan, triple
+from napari_polypcad.ct.segmentation.lumen import Lumen
 from napari_polypcad.ct.settings import DEFAULTS
 from napari_polypcad.ct.simulation import conditions
 from napari_polypcad.ct.simulation.abdomen import scan_from_mask
-from napari_polypcad.ct.simulation.planting import DECOYS, Polyp, plant_polyps
+from napari_polypcad.ct.simulation.planting import DECOYS, plant_polyps
 from napari_polypcad.ct.smoothing import Motion, SmoothingSettings
+from napari_polypcad.ct.truth import KnownLesion
 from napari_polypcad.errors import InputError, NoColonScan
 
 POLYPS_A_CASE, DECOYS_A_CASE = 80, 3
@@ -29,14 +30,14 @@ class Truth:
     """A scan, and the real polyps that it is known to hold."""
 
     source: ScanSource
-    polyps: tuple[Polyp, ...] = ()
-    unsure: tuple[Polyp, ...] = ()
+    polyps: tuple[KnownLesion, ...] = ()
+    unsure: tuple[KnownLesion, ...] = ()
     patient: str = ""
     """If empty, from the file."""
 
 
 @dataclass(frozen=True)
-class Recipe:
+class CaseRecipe:
     truth: Truth
     round: int | None
     """None is the scan as it is. Rounds go through CONDITIONS, and then through random mixtures of them."""
@@ -55,8 +56,8 @@ class Recipe:
 class Made:
     pipeline: Pipeline
     condition: str
-    known: list[Polyp]
-    ignored: list[Polyp]
+    known: list[KnownLesion]
+    ignored: list[KnownLesion]
 
 
 class CaseMaker:
@@ -107,7 +108,7 @@ class CaseMaker:
             self._last = number, as_it_is if number is None else self._planted(number)
         return self._last[1]
 
-    def case(self, recipe: Recipe) -> Case:
+    def case(self, recipe: CaseRecipe) -> Case:
         made = self.make(recipe.round)
         lumen, _, surface, bumps = made.pipeline.bumps(replace(DEFAULTS, smoothing=SmoothingSettings(recipe.motion)))
         is_planted = recipe.round is not None

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from napari_polypcad.ct.candidates.lesion_features import Columns
 from napari_polypcad.ct.learning.cases import Case
 from napari_polypcad.ct.learning.examples import Examples, examples_of
 from napari_polypcad.ct.learning.fitting import METHODS
 from napari_polypcad.ct.learning.folds import patient_folds
 from napari_polypcad.ct.learning.marks import Marks, counted, logit_at, match_marks, other_marks_a_scan, sensitivity
-from napari_polypcad.ct.lesion_features import Columns
-from napari_polypcad.ct.model import Model
+from napari_polypcad.ct.model.scoring import Model
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
 

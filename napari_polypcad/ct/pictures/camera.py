@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from napari_polypcad.ct.lesion_features import sphere_directions
-from napari_polypcad.ct.raycast import cast, unit
-from napari_polypcad.ct.sampling import sample_points
-from napari_polypcad.ct.wall import Wall
+from napari_polypcad.ct.colon.wall import Wall
+from napari_polypcad.ct.geometry.directions import sphere_directions
+from napari_polypcad.ct.geometry.raycast import cast, unit
+from napari_polypcad.ct.geometry.sampling import sample_points
 
 
 def _upright(forward: np.ndarray, up: np.ndarray | None = None) -> np.ndarray:

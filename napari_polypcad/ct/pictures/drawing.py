@@ -1,10 +1,11 @@
 """Colours and lettering that all pictures share."""
 
 from functools import cache
-from importlib.metadata import distribution
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+
+from napari_polypcad.documents.fonts import font_file
 
 RGB = tuple[int, int, int]
 PATCH_RGB, RING_RGB, CROSSHAIR_RGB, TEXT_RGB = (255, 226, 40), (40, 200, 255), (120, 255, 140), (255, 235, 170)
@@ -13,11 +14,6 @@ PATCH_RGB, RING_RGB, CROSSHAIR_RGB, TEXT_RGB = (255, 226, 40), (40, 200, 255), (
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(font_file("DejaVuSans"), size - 1)
-
-
-def font_file(name: str) -> str:
-    """matplotlib brings fonts with Greek, Cyrillic and accents, the same on every system."""
-    return str(distribution("matplotlib").locate_file(f"matplotlib/mpl-data/fonts/ttf/{name}.ttf"))
 
 
 class Canvas(ImageDraw.ImageDraw):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from napari_polypcad.ct.bumps import PAPER_FEATURES
-from napari_polypcad.ct.model import Model
+from napari_polypcad.ct.candidates.bumps import PAPER_FEATURES
+from napari_polypcad.ct.model.ranking import Candidate
+from napari_polypcad.ct.model.scoring import Model
 from napari_polypcad.ct.pictures.drawing import PATCH_RGB, RING_RGB, Canvas
-from napari_polypcad.ct.ranking import Candidate
 
 _ROW, _HISTOGRAM_HEIGHT = 16, 120
 _GREY, _TYPICAL_RGB, _UNUSUAL_RGB = (200, 200, 205), (120, 255, 140), (255, 110, 90)

@@ -5,10 +5,10 @@ from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
 from napari_polypcad.ct.colon.centreline import Centreline
+from napari_polypcad.ct.colon.wall import Wall
+from napari_polypcad.ct.geometry.raycast import unit
 from napari_polypcad.ct.pictures.camera import Camera
 from napari_polypcad.ct.pictures.inside import InsideView
-from napari_polypcad.ct.raycast import unit
-from napari_polypcad.ct.wall import Wall
 
 SEEN_WITHIN_MM = 70.0
 MIN_MISSED_MM2 = 30.0

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from napari_polypcad.compiled import in_threads, kernel
+from napari_polypcad.ct.colon.wall import Wall
+from napari_polypcad.ct.geometry.raycast import distance_to_wall, normal_at
+from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.pictures.camera import Camera
 from napari_polypcad.ct.pictures.drawing import RGB
-from napari_polypcad.ct.raycast import distance_to_wall, normal_at
-from napari_polypcad.ct.sampling import sample_points
 from napari_polypcad.ct.scan import Scan
-from napari_polypcad.ct.wall import Wall
+from napari_polypcad.parallel.compiled import in_threads, kernel
 
 MUCOSA_RGB = (236, 158, 134)
 ATTENUATION_RGB = {"gas": (100, 140, 255), "fat": (250, 220, 70), "tissue": (235, 75, 70), "tagged": (255, 255, 255)}

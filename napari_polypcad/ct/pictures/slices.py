@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.pictures.drawing import CROSSHAIR_RGB, RGB, TEXT_RGB, Canvas
-from napari_polypcad.ct.sampling import sample_points
 from napari_polypcad.ct.scan import Scan
 
 WINDOWS = {"Polyp": (1500, -200), "Soft tissue": (400, 40), "Under fluid": (2000, 400)}

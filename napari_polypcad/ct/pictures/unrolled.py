@@ -6,10 +6,10 @@ import numpy as np
 from scipy import ndimage
 
 from napari_polypcad.ct.colon.centreline import Centreline
+from napari_polypcad.ct.colon.wall import Wall
+from napari_polypcad.ct.geometry.raycast import cast
 from napari_polypcad.ct.pictures.flight import moving_frames
 from napari_polypcad.ct.pictures.inside import MUCOSA_RGB
-from napari_polypcad.ct.raycast import cast
-from napari_polypcad.ct.wall import Wall
 
 DIRECTIONS = 120
 _OVERLAP = 8  # rows repeated past the slit, so that a polyp on it shows whole

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from napari_polypcad.errors import InputError
-from napari_polypcad.files import walk
+from napari_polypcad.storage.files import walk
 
 MAX_FILES = 100_000
 MAX_UNPACKED_BYTES = 20 * 2**30

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from napari_polypcad.ct.sampling import resample_affine
+from napari_polypcad.ct.geometry.sampling import resample_affine
 from napari_polypcad.ct.scan import UNSEEN, Grid, Scan, triple
 from napari_polypcad.errors import InputError, NoColonScan
 

@@ -4,12 +4,13 @@ import numpy as np
 from scipy import ndimage
 from scipy.interpolate import CubicSpline
 
-from napari_polypcad.compiled import kernel
-from napari_polypcad.ct.lumen import segment
-from napari_polypcad.ct.sampling import blur, regrid
+from napari_polypcad.ct.geometry.sampling import blur, regrid
 from napari_polypcad.ct.scan import Grid, Scan, box_around, box_of, corner_of, triple
-from napari_polypcad.ct.simulation.planting import Polyp, correlated_noise, plant_polyps
-from napari_polypcad.ct.volume import working_volume
+from napari_polypcad.ct.segmentation.lumen import segment
+from napari_polypcad.ct.segmentation.volume import working_volume
+from napari_polypcad.ct.simulation.planting import correlated_noise, plant_polyps
+from napari_polypcad.ct.truth import KnownLesion
+from napari_polypcad.parallel.compiled import kernel
 from napari_polypcad.progress import Progress, silent
 
 # From rectum to cecum: z, y, x and radius, in mm.
@@ -142,7 +143,7 @@ def scan_from_mask(mask: Scan, rng: np.random.Generator) -> Scan:
     return Scan(scan.hu, Grid(scan.grid.spacing_mm, triple(origin)), tagged_gravity=scan.tagged_gravity)
 
 
-def demo_case(seed: int = 1, progress: Progress = silent) -> tuple[Scan, list[Polyp]]:
+def demo_case(seed: int = 1, progress: Progress = silent) -> tuple[Scan, list[KnownLesion]]:
     """A whole generated abdomen with tagged fluid, and the polyps in it."""
     rng = np.random.default_rng(seed)
     progress("Generating a colon", 0.0)

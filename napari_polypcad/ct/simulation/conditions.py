@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from napari_polypcad.compiled import in_threads
-from napari_polypcad.ct.lumen import Lumen
-from napari_polypcad.ct.materials import TISSUE_HU
-from napari_polypcad.ct.sampling import blur, regrid
+from napari_polypcad.ct.geometry.sampling import blur, regrid
 from napari_polypcad.ct.scan import UNSEEN, Grid, Scan, box_around, corner_of, triple
+from napari_polypcad.ct.segmentation.lumen import Lumen
+from napari_polypcad.ct.segmentation.materials import TISSUE_HU
 from napari_polypcad.ct.simulation.planting import correlated_noise
+from napari_polypcad.parallel.compiled import in_threads
 
 _UNTAGGED_HU = 15.0
 _STORED_STEP_HU = 16

@@ -1,18 +1,19 @@
 """Plant simulated polyps in the wall of a real scan, with its own blur and noise."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.distance import pdist
 
-from napari_polypcad.ct.lesion_features import sphere_directions
-from napari_polypcad.ct.lumen import HALF_HEIGHT, Lumen
-from napari_polypcad.ct.mesh import extract_mesh
-from napari_polypcad.ct.raycast import normal_at, unit
-from napari_polypcad.ct.sampling import sample_points
-from napari_polypcad.ct.scan import UNSEEN, Scan, Triple, box_around, corner_of, triple
+from napari_polypcad.ct.geometry.directions import sphere_directions
+from napari_polypcad.ct.geometry.mesh import extract_mesh
+from napari_polypcad.ct.geometry.raycast import normal_at, unit
+from napari_polypcad.ct.geometry.sampling import sample_points
+from napari_polypcad.ct.scan import UNSEEN, Scan, box_around, corner_of, triple
+from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
 from napari_polypcad.ct.simulation.shapes import random_kind_and_size, random_shape
+from napari_polypcad.ct.truth import KnownLesion
 
 DECOYS = ("sham", "stool", "fat")
 """What must not be found: wall with a polyp's invented texture and no shape, tagged stool, and a fatty lump."""
@@ -21,17 +22,6 @@ _POLYP_HU, _ENHANCED_HU = (5, 85), (85, 150)  # the second after intravenous con
 _BODY_HU = {"stool": (300, 650), "fat": (-115, -45)}
 _SPACE_BETWEEN_MM = 8.0
 _MAX_OUTLINE_POINTS = 400
-
-
-@dataclass(frozen=True)
-class Polyp:
-    """A known lesion, planted or annotated."""
-
-    centre_lps_mm: Triple
-    size_mm: float
-    kind: str = ""
-    medium: str = ""
-    """"air", "fluid" or "level"."""
 
 
 def correlated_noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -75,7 +65,7 @@ def _draped(local: np.ndarray, openness: np.ndarray, spacing: np.ndarray) -> np.
 
 def _plant(
     scan: Scan, lumen: Lumen, site: np.ndarray, kind: str, size_mm: float, rng: np.random.Generator
-) -> Polyp | None:
+) -> KnownLesion | None:
     """Blend one shape into `scan.hu`, unless it would be buried in the wall or block the lumen."""
     shape = random_shape({"stool": "sessile", "fat": "mass"}.get(kind, kind), size_mm, rng)
     spacing = np.array(scan.grid.spacing_mm)
@@ -141,10 +131,10 @@ def _plant(
         np.linalg.norm(outward, axis=1, keepdims=True) + 1e-6
     )
     medium = "air" if fluid < 0.1 else "fluid" if fluid > 0.9 else "level"
-    return Polyp(triple(lumen.grid.to_lps(site + middle)), float(pdist(outward).max()), kind, medium)
+    return KnownLesion(triple(lumen.grid.to_lps(site + middle)), float(pdist(outward).max()), kind, medium)
 
 
-def _plant_sham(scan: Scan, lumen: Lumen, site: np.ndarray, size_mm: float, rng: np.random.Generator) -> Polyp:
+def _plant_sham(scan: Scan, lumen: Lumen, site: np.ndarray, size_mm: float, rng: np.random.Generator) -> KnownLesion:
     centre = scan.grid.to_index(lumen.grid.to_lps(site))
     box = box_around(centre, size_mm / 2 / np.array(scan.grid.spacing_mm), scan.hu.shape)
     hu = scan.hu[box].astype(np.float32)
@@ -152,7 +142,7 @@ def _plant_sham(scan: Scan, lumen: Lumen, site: np.ndarray, size_mm: float, rng:
     soft = (np.abs(hu) < 160) & (sample_points(lumen.field, site + offsets_mm) < 0.2)
     texture = rng.uniform(*_POLYP_HU) + correlated_noise(hu.shape, rng) * _tissue_noise_hu(hu, soft)
     scan.hu[box] = np.where(soft & (np.linalg.norm(offsets_mm, axis=-1) < size_mm / 2), texture, hu)
-    return Polyp(triple(lumen.grid.to_lps(site)), size_mm, "sham")
+    return KnownLesion(triple(lumen.grid.to_lps(site)), size_mm, "sham")
 
 
 def plant_polyps(
@@ -163,7 +153,7 @@ def plant_polyps(
     *,
     decoys: int = 0,
     wanted: list[tuple[str, float]] | None = None,
-) -> tuple[Scan, list[Polyp]]:
+) -> tuple[Scan, list[KnownLesion]]:
     """A copy of `scan` with up to `count` polyps, and `decoys` of each of DECOYS, on the wall of its `lumen`.
 
     Kinds and sizes are random, unless `wanted` lists them. Sizes are measured on what stands in the lumen.
@@ -171,14 +161,14 @@ def plant_polyps(
     scan = replace(scan, hu=scan.hu.copy())
     sites = extract_mesh(lumen.field, lumen.seen, HALF_HEIGHT).vertices.astype(float)
     wanted = wanted or [random_kind_and_size(rng) for _ in range(count)]
-    planted: list[Polyp] = []
+    planted: list[KnownLesion] = []
     for kind, size_mm in [*wanted[:count], *[(kind, rng.uniform(*_DECOY_MM[kind])) for kind in DECOYS * decoys]]:
         for site in sites[rng.integers(len(sites), size=12)]:
             here = lumen.grid.to_lps(site)
             if any(np.linalg.norm(here - p.centre_lps_mm) < p.size_mm + size_mm + _SPACE_BETWEEN_MM for p in planted):
                 continue
             if kind == "sham":
-                polyp: Polyp | None = _plant_sham(scan, lumen, site, size_mm, rng)
+                polyp: KnownLesion | None = _plant_sham(scan, lumen, site, size_mm, rng)
             else:
                 polyp = _plant(scan, lumen, site, kind, size_mm, rng)
             if polyp:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_polypcad.ct.raycast import unit
+from napari_polypcad.ct.geometry.raycast import unit
 
 SHAPES = ("sessile", "stalked", "flat", "mass")
 

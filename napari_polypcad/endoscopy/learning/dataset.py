@@ -1,6 +1,5 @@
 """Labelled frames, from a table or from one folder a class."""
 
-import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,15 +10,16 @@ import numpy as np
 
 from napari_polypcad.endoscopy.analysis import SMALLEST_POLYP_PX, given_outlines
 from napari_polypcad.endoscopy.batch import Batch
-from napari_polypcad.endoscopy.field import View, find_view
-from napari_polypcad.endoscopy.masks import read_mask
-from napari_polypcad.endoscopy.model import NEOPLASTIC, NON_NEOPLASTIC
-from napari_polypcad.endoscopy.outlines import find_outlines
-from napari_polypcad.endoscopy.sources import Still, find_sources
-from napari_polypcad.endoscopy.threads import ordered_map
+from napari_polypcad.endoscopy.classifier import NEOPLASTIC, NON_NEOPLASTIC
+from napari_polypcad.endoscopy.outlining.outlines import find_outlines
+from napari_polypcad.endoscopy.pictures import frame_key
+from napari_polypcad.endoscopy.sources.finding import Still, find_sources
+from napari_polypcad.endoscopy.sources.masks import read_mask
+from napari_polypcad.endoscopy.view.field import View, find_view
 from napari_polypcad.errors import InputError
+from napari_polypcad.parallel.threads import ordered_map
 from napari_polypcad.progress import Progress
-from napari_polypcad.tables import read_table
+from napari_polypcad.storage.tables import read_table
 
 BY_MASK, NO_POLYP = "both", "none"
 _LABELS = {
@@ -50,16 +50,11 @@ class LabelledFrame:
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedFrame:
     load: Callable[[], LabelledFrame]
     group: str
     """Frames that may show the same patient share one. Empty if unknown."""
     light: str = ""
-
-
-def frame_key(frame: np.ndarray) -> str:
-    """Identifies a frame by its pixels, whatever its file is called."""
-    return hashlib.sha256(str(frame.shape).encode() + frame.tobytes()).hexdigest()
 
 
 def _letters(text: str) -> str:
@@ -98,7 +93,7 @@ def _listed_file(table: Path, cell: str) -> Path:
     return path
 
 
-def _table_entries(table: Path, masks: Path | None) -> list[Entry]:
+def _table_entries(table: Path, masks: Path | None) -> list[ListedFrame]:
     rows = read_table(table, ("frame", "label"))
     stills = [Still(_listed_file(table, row["frame"])) for row in rows]
     matched = Batch(stills).with_masks(masks).masks if masks else {}
@@ -111,11 +106,13 @@ def _table_entries(table: Path, masks: Path | None) -> list[Entry]:
         if mask is None and label in (BY_MASK, ""):
             raise InputError(f"{still.path.name} needs a mask, or a label that names one class.")
         group = next((row[column] for column in _GROUP_COLUMNS if row.get(column)), "")
-        entries.append(Entry(partial(_load, still, mask, label), group.casefold(), light_named(row.get("light", ""))))
+        entries.append(
+            ListedFrame(partial(_load, still, mask, label), group.casefold(), light_named(row.get("light", "")))
+        )
     return entries
 
 
-def _folder_entries(folder: Path, masks: Path | None) -> list[Entry]:
+def _folder_entries(folder: Path, masks: Path | None) -> list[ListedFrame]:
     batch = Batch(find_sources([folder]))
     batch = batch.with_masks(masks) if masks else batch
     entries = []
@@ -128,11 +125,11 @@ def _folder_entries(folder: Path, masks: Path | None) -> list[Entry]:
             raise InputError(f"{source.path.name} lies in no folder named neoplastic, non-neoplastic or none.")
         light = next((_LIGHTS[name] for name in names if name in _LIGHTS), "")
         group = next((name for name in names if name not in {*_LABELS, *_LIGHTS, *_PLAIN_FOLDERS}), "")
-        entries.append(Entry(partial(_load, source, batch.masks.get(source.path), label), group, light))
+        entries.append(ListedFrame(partial(_load, source, batch.masks.get(source.path), label), group, light))
     return entries
 
 
-def find_entries(data: Path, *, masks: Path | None = None, light: str | None = None) -> list[Entry]:
+def find_entries(data: Path, *, masks: Path | None = None, light: str | None = None) -> list[ListedFrame]:
     """`data` is a CSV with the columns frame, label and perhaps mask, group and light; or one folder a class."""
     entries = _folder_entries(data, masks) if data.is_dir() else _table_entries(data, masks)
     chosen = [entry for entry in entries if light is None or entry.light == light_named(light)]
@@ -141,7 +138,7 @@ def find_entries(data: Path, *, masks: Path | None = None, light: str | None = N
     return chosen
 
 
-def load_frames(entries: Sequence[Entry], progress: Progress) -> Iterator[LabelledFrame]:
+def load_frames(entries: Sequence[ListedFrame], progress: Progress) -> Iterator[LabelledFrame]:
     for done, frame in enumerate(ordered_map(lambda entry: entry.load(), entries)):
         progress("Reading frames", done / len(entries))
         yield frame

@@ -8,7 +8,7 @@ from PIL import Image, ImageFilter
 from scipy import ndimage
 
 from napari_polypcad.endoscopy.analysis import SMALLEST_POLYP_PX
-from napari_polypcad.endoscopy.field import View
+from napari_polypcad.endoscopy.view.field import View
 
 
 def degraded_view(view: View, random: np.random.Generator) -> View:

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import ndimage
 from sklearn.covariance import LedoitWolf
 
-from napari_polypcad.archive import write_archive
-from napari_polypcad.endoscopy.field import View, find_view
-from napari_polypcad.endoscopy.generated import generate_frame
 from napari_polypcad.endoscopy.learning.degrading import degraded_view
-from napari_polypcad.endoscopy.quality import DOMAIN_KIND, DOMAIN_VERSION, domain_features
+from napari_polypcad.endoscopy.outlining.quality import DOMAIN_KIND, DOMAIN_VERSION, domain_features
+from napari_polypcad.endoscopy.sources.generated import generate_frame
+from napari_polypcad.endoscopy.view.field import View, find_view
+from napari_polypcad.storage.archive import write_archive
 
 _GENERATED_FRAMES = 30
 _MARGIN = 1.35  # on the distance that 99% of the frames stay within; other scopes need the room

@@ -9,9 +9,9 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from napari_polypcad.endoscopy.classifier import NEOPLASTIC, NON_NEOPLASTIC, FrameModel, Scaling, Scorer, feature_table
 from napari_polypcad.endoscopy.estimators import LSSVM, MLP, fuzzy_information, sweep_counts
 from napari_polypcad.endoscopy.learning.polyp_table import FOLDS, PolypTable
-from napari_polypcad.endoscopy.model import NEOPLASTIC, NON_NEOPLASTIC, FrameModel, Scaling, Scorer, feature_table
 from napari_polypcad.endoscopy.nsct import PAPER_FILTERS
 
 INNER_FOLDS = 3
@@ -25,7 +25,7 @@ _LEAST_SLOPE = 1e-3
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ClassifierDesign:
     blocks: tuple[str, ...]
     classifier: str = "LS-SVM"
     select: bool = False
@@ -35,15 +35,15 @@ class Recipe:
 
 
 RECIPES = {
-    "default": Recipe(("gfd", "f1", "f2", "contrast", "size", "learned"), degraded=True),
-    "paper": Recipe(("gfd", "f1", "colour", "contrast"), "MLP", select=True, degraded=True),
+    "default": ClassifierDesign(("gfd", "f1", "f2", "contrast", "size", "learned"), degraded=True),
+    "paper": ClassifierDesign(("gfd", "f1", "colour", "contrast"), "MLP", select=True, degraded=True),
 }
 
 
 class Training:
     """One set of polyps, from which classifiers with any number of features can be fitted."""
 
-    def __init__(self, table: PolypTable, recipe: Recipe) -> None:
+    def __init__(self, table: PolypTable, recipe: ClassifierDesign) -> None:
         parts = (table.features, table.degraded) if recipe.degraded else (table.features,)
         self.rows = np.vstack([feature_table(part, recipe.blocks) for part in parts])
         self.labels, self.recipe = np.tile(table.neoplastic, len(parts)), recipe
@@ -96,7 +96,7 @@ class Fitted:
     """The inner folds' AUC by the number of features."""
 
 
-def fit(table: PolypTable, recipe: Recipe) -> Fitted:
+def fit(table: PolypTable, recipe: ClassifierDesign) -> Fitted:
     """Choose the number of features and then the settings by AUC on inner folds, and calibrate on those folds."""
     table.require_groups(INNER_FOLDS)
     folds, rows = table.folds(INNER_FOLDS), feature_table(table.features, recipe.blocks)
@@ -121,7 +121,7 @@ def fit(table: PolypTable, recipe: Recipe) -> Fitted:
     return Fitted(scaling, _calibrated(scorer, tuned[best], table.neoplastic), options[best], sweep)
 
 
-def cross_validate(table: PolypTable, recipe: Recipe) -> tuple[np.ndarray, list[Fitted]]:
+def cross_validate(table: PolypTable, recipe: ClassifierDesign) -> tuple[np.ndarray, list[Fitted]]:
     """Each polyp's probability from a model that saw nothing of its group, and those models."""
     table.require_groups(FOLDS + 1)
     folds, rows = table.folds(), feature_table(table.features, recipe.blocks)

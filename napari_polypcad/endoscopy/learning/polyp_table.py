@@ -7,13 +7,13 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import StratifiedGroupKFold
 
-from napari_polypcad.endoscopy.features import Features, measure
-from napari_polypcad.endoscopy.field import resize
-from napari_polypcad.endoscopy.learning.dataset import Entry
+from napari_polypcad.endoscopy.features.blocks import Features, measure
+from napari_polypcad.endoscopy.learning.dataset import ListedFrame
 from napari_polypcad.endoscopy.learning.degrading import degraded_outline, degraded_view
-from napari_polypcad.endoscopy.patch import Patch, cut_patch
-from napari_polypcad.endoscopy.threads import ordered_map
+from napari_polypcad.endoscopy.view.crop import Crop, cut_crop
+from napari_polypcad.endoscopy.view.field import resize
 from napari_polypcad.errors import InputError
+from napari_polypcad.parallel.threads import ordered_map
 from napari_polypcad.progress import Progress, silent
 
 FOLDS = 5
@@ -68,7 +68,7 @@ class _Measured:
     polyps: list[tuple[Features, Features, bool]]
 
 
-def _groups(entries: Sequence[Entry], frames: Sequence[_Measured]) -> np.ndarray:
+def _groups(entries: Sequence[ListedFrame], frames: Sequence[_Measured]) -> np.ndarray:
     """The stated groups, joined where they share a frame. A frame without one joins those that look like it."""
     names = np.array([entry.group for entry in entries])
     _, keys = np.unique([frame.key for frame in frames], return_inverse=True)
@@ -81,7 +81,7 @@ def _groups(entries: Sequence[Entry], frames: Sequence[_Measured]) -> np.ndarray
     return np.array([first[part] for part in component])
 
 
-def _notes(entries: Sequence[Entry], frames: Sequence[_Measured]) -> tuple[str, ...]:
+def _notes(entries: Sequence[ListedFrame], frames: Sequence[_Measured]) -> tuple[str, ...]:
     counted = {
         "frames have no group. Those that look alike were kept together, but other views of one patient may lie "
         "on both sides of a split, which flatters every figure.": sum(not entry.group for entry in entries),
@@ -96,7 +96,7 @@ def _stacked(rows: Sequence[Features]) -> Features:
 
 
 def measure_polyps(
-    entries: Sequence[Entry], more: Callable[[Patch], Features] | None = None, progress: Progress = silent
+    entries: Sequence[ListedFrame], more: Callable[[Crop], Features] | None = None, progress: Progress = silent
 ) -> PolypTable:
     """`more` adds blocks of features. Of two entries with the same pixels, the later counts."""
     if len(entries) > MAX_POLYPS:
@@ -107,8 +107,8 @@ def measure_polyps(
         worse = degraded_view(frame.view, random)
         for mask, neoplastic in frame.polyps:
             if neoplastic is not None:
-                patch, copy = cut_patch(frame.view, mask), cut_patch(worse, degraded_outline(mask, random))
-                polyps.append((measure(patch) | (more(patch) if more else {}), measure(copy), neoplastic))
+                crop, copy = cut_crop(frame.view, mask), cut_crop(worse, degraded_outline(mask, random))
+                polyps.append((measure(crop) | (more(crop) if more else {}), measure(copy), neoplastic))
         grey = resize(frame.view.rgb, (_THUMBNAIL_PX, _THUMBNAIL_PX)).mean(axis=2)
         # Gradients of the middle, since every frame shares its vignette and its surround.
         return _Measured(frame.key, np.ravel(np.gradient(grey[3:-3, 3:-3])), frame.outlined, polyps)

@@ -6,7 +6,7 @@ from typing import Any
 from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QShortcut, QWidget  # type: ignore[attr-defined]
 
-from napari_polypcad.review.marks import REASONS
+from napari_polypcad.ct.review.marks import REASONS
 
 KEYS = {
     "polyp": "G",

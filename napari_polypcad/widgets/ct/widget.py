@@ -10,21 +10,21 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDockWidget, QMainWindow, QScrollArea, QTabWidget, QWidget
 
 from napari_polypcad.ct.pictures.slices import WINDOWS
-from napari_polypcad.review.marks import REASONS, Verdict
+from napari_polypcad.ct.review.marks import REASONS, Verdict
 from napari_polypcad.widgets.controls import button, delayed
-from napari_polypcad.widgets.ct.colon_panel import ColonPanel
-from napari_polypcad.widgets.ct.fly_through import FlyThrough
-from napari_polypcad.widgets.ct.focus import Focus
+from napari_polypcad.widgets.ct.canvas.layers import Layers
 from napari_polypcad.widgets.ct.keys import bind_keys
-from napari_polypcad.widgets.ct.layers import Layers
-from napari_polypcad.widgets.ct.notices import Notices
-from napari_polypcad.widgets.ct.report_panel import ReportPanel
-from napari_polypcad.widgets.ct.review_panel import ReviewPanel
-from napari_polypcad.widgets.ct.scan_bar import ScanBar
-from napari_polypcad.widgets.ct.session import Session
-from napari_polypcad.widgets.ct.tuning_panel import TuningPanel
-from napari_polypcad.widgets.ct.views import Views
-from napari_polypcad.widgets.ct.why_panel import WhyPanel
+from napari_polypcad.widgets.ct.panels.colon_panel import ColonPanel
+from napari_polypcad.widgets.ct.panels.notices import Notices
+from napari_polypcad.widgets.ct.panels.report_panel import ReportPanel
+from napari_polypcad.widgets.ct.panels.review_panel import ReviewPanel
+from napari_polypcad.widgets.ct.panels.scan_bar import ScanBar
+from napari_polypcad.widgets.ct.panels.tuning_panel import TuningPanel
+from napari_polypcad.widgets.ct.panels.why_panel import WhyPanel
+from napari_polypcad.widgets.ct.state.fly_through import FlyThrough
+from napari_polypcad.widgets.ct.state.focus import Focus
+from napari_polypcad.widgets.ct.state.session import Session
+from napari_polypcad.widgets.ct.views.dock import Views
 from napari_polypcad.widgets.jobs import WorkerBar
 from napari_polypcad.widgets.plugin_widget import PluginWidget
 

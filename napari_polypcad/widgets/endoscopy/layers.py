@@ -9,7 +9,7 @@ from napari.utils.colormaps import CyclicLabelColormap
 from qtpy.QtCore import QObject, QTimer
 
 from napari_polypcad.endoscopy.analysis import refined
-from napari_polypcad.endoscopy.inspection import Inspection
+from napari_polypcad.endoscopy.features.inspection import Inspection
 from napari_polypcad.widgets.controls import delayed
 from napari_polypcad.widgets.endoscopy.captions import captions_of
 from napari_polypcad.widgets.endoscopy.results import Results

@@ -22,7 +22,7 @@ def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[tuple[
 
 
 def demo_layers() -> list[tuple[np.ndarray, dict[str, Any], str]]:
-    from napari_polypcad.endoscopy.generated import demo_frames
+    from napari_polypcad.endoscopy.sources.generated import demo_frames
 
     options = {"name": "Generated endoscopy frames", "rgb": True, "metadata": {SAMPLE: True}}
     return [(np.array(demo_frames()), options, "image")]

@@ -11,11 +11,11 @@ from qtpy.QtCore import QObject, Signal
 from napari_polypcad.endoscopy.analysis import Polyp
 from napari_polypcad.endoscopy.clips import Clip
 from napari_polypcad.endoscopy.records import NOT_SEARCHED, Row, write_rows
-from napari_polypcad.endoscopy.threads import ordered_map
-from napari_polypcad.endoscopy.video import ClipAnalysis, analyse_clip
+from napari_polypcad.endoscopy.review.corrections import review_frame, reviewed_clip_rows
+from napari_polypcad.endoscopy.video.search import ClipAnalysis, analyse_clip
 from napari_polypcad.errors import InputError
+from napari_polypcad.parallel.threads import ordered_map
 from napari_polypcad.progress import Progress
-from napari_polypcad.review.frames import review_frame, reviewed_clip_rows
 from napari_polypcad.widgets.endoscopy.session import Session
 from napari_polypcad.widgets.jobs import Worker
 

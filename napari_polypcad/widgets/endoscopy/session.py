@@ -10,11 +10,17 @@ from qtpy.QtCore import QObject, Signal
 from napari_polypcad.endoscopy.analysis import Analysis, Models, Polyp, judge
 from napari_polypcad.endoscopy.batch import Batch
 from napari_polypcad.endoscopy.clips import Clip
-from napari_polypcad.endoscopy.masks import split_polyps
-from napari_polypcad.endoscopy.sources import Source
+from napari_polypcad.endoscopy.review.corrections import (
+    Correction,
+    ReviewedFrame,
+    read_frame,
+    review_frame,
+    save_correction,
+)
+from napari_polypcad.endoscopy.sources.finding import Source
+from napari_polypcad.endoscopy.sources.masks import split_polyps
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress
-from napari_polypcad.review.frames import Correction, ReviewedFrame, read_frame, review_frame, save_correction
 from napari_polypcad.widgets.jobs import Worker
 
 

@@ -1,6 +1,6 @@
 """Colours and wording that the endoscopy panels share."""
 
-from napari_polypcad.endoscopy.model import NEOPLASTIC, NON_NEOPLASTIC, UNCERTAIN, Prediction
+from napari_polypcad.endoscopy.classifier import NEOPLASTIC, NON_NEOPLASTIC, UNCERTAIN, Prediction
 from napari_polypcad.endoscopy.records import Row
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

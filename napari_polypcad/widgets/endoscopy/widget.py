@@ -8,18 +8,18 @@ import napari
 from qtpy.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
 from qtpy.QtWidgets import QShortcut, QTabWidget  # type: ignore[attr-defined]
 
-from napari_polypcad.endoscopy.model import NEOPLASTIC, NON_NEOPLASTIC
+from napari_polypcad.endoscopy.classifier import NEOPLASTIC, NON_NEOPLASTIC
 from napari_polypcad.widgets.controls import ERROR_STYLE, NOTE_STYLE, button, text_label
 from napari_polypcad.widgets.endoscopy.layers import Layers
-from napari_polypcad.widgets.endoscopy.polyp_panel import PolypPanel
+from napari_polypcad.widgets.endoscopy.panels.polyp_panel import PolypPanel
+from napari_polypcad.widgets.endoscopy.panels.results_panel import ResultsPanel
+from napari_polypcad.widgets.endoscopy.panels.shape_panel import ShapePanel
+from napari_polypcad.widgets.endoscopy.panels.source_bar import SourceBar
+from napari_polypcad.widgets.endoscopy.panels.subband_panel import SubbandPanel
+from napari_polypcad.widgets.endoscopy.panels.timeline import Timeline
 from napari_polypcad.widgets.endoscopy.reader import SAMPLE
 from napari_polypcad.widgets.endoscopy.results import Results
-from napari_polypcad.widgets.endoscopy.results_panel import ResultsPanel
 from napari_polypcad.widgets.endoscopy.session import Session
-from napari_polypcad.widgets.endoscopy.shape_panel import ShapePanel
-from napari_polypcad.widgets.endoscopy.source_bar import SourceBar
-from napari_polypcad.widgets.endoscopy.subband_panel import SubbandPanel
-from napari_polypcad.widgets.endoscopy.timeline import Timeline
 from napari_polypcad.widgets.jobs import Worker, WorkerBar
 from napari_polypcad.widgets.plugin_widget import PluginWidget
 

@@ -9,7 +9,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from napari_polypcad.ct.model import Kernels
+from napari_polypcad.ct.model.scoring import Kernels
 
 Decision = Callable[[np.ndarray], np.ndarray]
 Classifier = Callable[[np.ndarray, np.ndarray, int], Decision]

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_polypcad.ct.bumps import PAPER_FEATURES
+from napari_polypcad.ct.candidates.bumps import PAPER_FEATURES
+from napari_polypcad.ct.candidates.patches import GEOMETRIC_FEATURES
+from napari_polypcad.ct.candidates.texture import ABSOLUTE_TEXTURE_FEATURES, TEXTURE_FEATURES
 from napari_polypcad.ct.learning.cases import Case
 from napari_polypcad.ct.learning.evaluation.classifiers import CLASSIFIERS, Classifier, cost_sensitive_svm
 from napari_polypcad.ct.learning.evaluation.measuring import RATES, Curve, Measured, froc, from_size
@@ -14,10 +16,8 @@ from napari_polypcad.ct.learning.examples import Examples
 from napari_polypcad.ct.learning.fitting import blank_model, subsample
 from napari_polypcad.ct.learning.marks import Marks, counted
 from napari_polypcad.ct.learning.training import Scorer, marks_by, splits
-from napari_polypcad.ct.patches import GEOMETRIC_FEATURES
 from napari_polypcad.ct.smoothing import Motion
-from napari_polypcad.ct.texture import ABSOLUTE_TEXTURE_FEATURES, TEXTURE_FEATURES
-from napari_polypcad.pages import Block, Heading, Table
+from napari_polypcad.documents.pages import Block, Heading, Table
 from napari_polypcad.progress import Progress, silent
 
 ROUNDS_A_MOTION = 2

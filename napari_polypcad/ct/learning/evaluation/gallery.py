@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from napari_polypcad.ct.colon.wall import preview_wall
 from napari_polypcad.ct.learning.evaluation.measuring import Measured
-from napari_polypcad.ct.learning.recipes import CaseMaker, Recipe
+from napari_polypcad.ct.learning.recipes import CaseMaker, CaseRecipe
 from napari_polypcad.ct.pictures.camera import camera_on
 from napari_polypcad.ct.pictures.inside import look, paint
 from napari_polypcad.ct.pictures.slices import SliceView, draw_slice
 from napari_polypcad.ct.pipeline import Pipeline
 from napari_polypcad.ct.settings import DEFAULTS
-from napari_polypcad.ct.wall import preview_wall
-from napari_polypcad.pages import Block, Heading, Picture
+from napari_polypcad.documents.pages import Block, Heading, Picture
 from napari_polypcad.progress import Progress
 
 _PICTURES, _MAX_CASES, _SIDE = 12, 6, 150
@@ -22,7 +22,7 @@ _PICTURES, _MAX_CASES, _SIDE = 12, 6, 150
 
 @dataclass(frozen=True, eq=False)
 class _Error:
-    recipe: Recipe
+    recipe: CaseRecipe
     centre_lps_mm: np.ndarray
     size_mm: float
     words: str
@@ -60,7 +60,7 @@ def _picture(pipeline: Pipeline, error: _Error) -> Picture:
     )
 
 
-def gallery_blocks(measured: Measured, recipes: Sequence[Recipe], progress: Progress) -> list[Block]:
+def gallery_blocks(measured: Measured, recipes: Sequence[CaseRecipe], progress: Progress) -> list[Block]:
     by_signature = {recipe.signature: recipe for recipe in recipes}
     misses, false_marks = [], []
     for marks in measured.outcomes:

@@ -9,15 +9,15 @@ from napari_polypcad.ct.learning.cases import Case
 from napari_polypcad.ct.learning.fitting import fit_default
 from napari_polypcad.ct.learning.marks import Marks, counted, logit_at, scan_count
 from napari_polypcad.ct.learning.training import MARKS_A_SCAN, left_out_marks, marks_by
-from napari_polypcad.ct.model import Model
-from napari_polypcad.ct.simulation.planting import Polyp
+from napari_polypcad.ct.model.scoring import Model
+from napari_polypcad.ct.truth import KnownLesion
 from napari_polypcad.progress import Progress, silent
 
 RATES = np.array([0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
 """Other marks a scan."""
 RESAMPLES = 300
 MIN_PATIENTS_TO_RESAMPLE = 10
-Selection = Callable[[Polyp], bool]
+Selection = Callable[[KnownLesion], bool]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from napari_polypcad.ct.learning.evaluation.measuring import RATES, Curve
-from napari_polypcad.pages import Block, Picture, Table
+from napari_polypcad.documents.pages import Block, Picture, Table
 
 TABLE_RATES = (1, 1.5, 3, 4)
 

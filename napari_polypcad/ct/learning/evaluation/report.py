@@ -17,9 +17,9 @@ from napari_polypcad.ct.learning.evaluation.measuring import (
 )
 from napari_polypcad.ct.learning.evaluation.plots import TABLE_RATES, froc_blocks, size_plot
 from napari_polypcad.ct.learning.marks import logit_at, other_marks_a_scan, sensitivity
-from napari_polypcad.ct.learning.recipes import Recipe
+from napari_polypcad.ct.learning.recipes import CaseRecipe
 from napari_polypcad.ct.learning.training import MARKS_A_SCAN
-from napari_polypcad.pages import Block, Heading, Table
+from napari_polypcad.documents.pages import Block, Heading, Table
 from napari_polypcad.progress import Progress, silent
 
 _SIZES = {
@@ -120,7 +120,7 @@ def _method(measured: Measured, figures: dict[str, Any]) -> list[Block]:
 
 
 def evaluation_blocks(
-    measured: Measured, recipes: Sequence[Recipe], lost: Sequence[str], progress: Progress = silent
+    measured: Measured, recipes: Sequence[CaseRecipe], lost: Sequence[str], progress: Progress = silent
 ) -> list[Block]:
     outcomes, figures, polyps = measured.outcomes, headlines(measured), measured.polyps
     large, error = figures["from_10_mm_not_flat"], figures["mean_size_error_mm"]

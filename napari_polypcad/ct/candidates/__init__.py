@@ -1,0 +1,1 @@
+"""Stage: from the smoothed lumen to described candidates."""

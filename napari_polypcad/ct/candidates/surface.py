@@ -1,0 +1,40 @@
+"""The colon's wall as a mesh, with its shape at several scales."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_polypcad.ct.geometry.curvature import shape_at
+from napari_polypcad.ct.geometry.mesh import Mesh, extract_mesh
+from napari_polypcad.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class SurfaceSettings:
+    iso_level: float = 0.7
+    scales_mm: tuple[float, ...] = (1.0, 2.0, 3.5)
+    """Gaussian scales of curvature: small polyps show at the first, lobulated masses as one piece at the last."""
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    mesh: Mesh
+    iso_level: float
+    scales_mm: tuple[float, ...]
+    shape_index: np.ndarray
+    """(scales, vertices)."""
+    curvedness: np.ndarray
+    """(scales, vertices), in 1/mm."""
+
+
+def extract_surface(
+    field: np.ndarray, seen: np.ndarray, settings: SurfaceSettings, progress: Progress = silent
+) -> Surface:
+    progress("Meshing", 0.0)
+    mesh = extract_mesh(field, seen, settings.iso_level)
+    shapes = []
+    for done, scale_mm in enumerate(settings.scales_mm):
+        progress("Meshing", 0.5 + 0.5 * done / len(settings.scales_mm))
+        shapes.append(shape_at(field, mesh.vertices, scale_mm))
+    shape_index, curvedness = (np.array(values) for values in zip(*shapes, strict=True))
+    return Surface(mesh, settings.iso_level, settings.scales_mm, shape_index, curvedness)

@@ -1,0 +1,1 @@
+"""Sampling, meshes, curvature and rays: the tools that the stages share."""

@@ -1,0 +1,5 @@
+"""Stage: score the candidates and rank them."""
+
+from napari_polypcad.ct.model.scoring import load_model
+
+__all__ = ["load_model"]

@@ -1,0 +1,1 @@
+"""A study's findings, and the files that report them."""

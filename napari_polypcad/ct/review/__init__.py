@@ -1,0 +1,1 @@
+"""What readers decide about a study, and its store."""

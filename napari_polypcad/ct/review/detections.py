@@ -1,0 +1,91 @@
+"""Detections kept on disk by scan, so that a scan opens again without detecting again."""
+
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from napari_polypcad.ct.colon.centreline import Centreline
+from napari_polypcad.ct.colon.wall import Wall
+from napari_polypcad.ct.model.ranking import Candidate
+from napari_polypcad.ct.pipeline import Detection
+from napari_polypcad.ct.scan import Grid, triple
+from napari_polypcad.ct.settings import Settings
+from napari_polypcad.storage.archive import pack_archive, reading_archive
+from napari_polypcad.storage.database import data_folder
+from napari_polypcad.storage.files import replacing
+
+FORMAT, FORMAT_VERSION = "polypcad detection", 1
+_CANDIDATE_ARRAYS = ("histograms", "patch_lps_mm", "ring_lps_mm")
+_CENTRELINE_ARRAYS = [part.name for part in fields(Centreline) if part.type is np.ndarray]
+
+
+def detection_path(key: str) -> Path:
+    return data_folder() / "detections" / f"{key}.npz"
+
+
+def save_detection(path: Path, detection: Detection) -> None:
+    with replacing(path) as scratch, scratch.open("wb") as stream:
+        write_detection(stream, detection)
+
+
+def write_detection(stream: IO[bytes], detection: Detection) -> None:
+    wall, centreline, candidates = detection.wall, detection.centreline, detection.candidates
+    header = {
+        "candidates": [
+            {"centre": c.centre_lps_mm, "size": c.size_mm, "score": c.score, "axis": c.axis_lps, "features": c.features}
+            for c in candidates
+        ],
+        "lengths": {name: [len(getattr(c, name)) for c in candidates] for name in _CANDIDATE_ARRAYS},
+        "grid": asdict(wall.grid),
+        "borders_mm": centreline.borders_mm,
+        "doubts": centreline.doubts,
+        "settings": asdict(detection.settings),
+        **{name: getattr(detection, name) for name in ("lumen_ml", "notes", "model_name", "model_fingerprint")},
+    }
+    field = np.empty(wall.field.shape, np.uint8)
+    for plane, values in zip(field, wall.field, strict=True):
+        plane[:] = values * 255 + 0.5
+    arrays = {
+        "field": field,
+        "seen": np.packbits(wall.seen),
+        **{name: getattr(centreline, name) for name in _CENTRELINE_ARRAYS},
+        **{
+            name: np.concatenate([getattr(c, name) for c in candidates] or [[]], dtype=np.float32)
+            for name in _CANDIDATE_ARRAYS
+        },
+    }
+    pack_archive(stream, FORMAT, FORMAT_VERSION, header, arrays)
+
+
+def load_detection(path: Path) -> Detection:
+    with reading_archive(path, FORMAT, FORMAT_VERSION) as (header, arrays):
+        parts = [
+            np.split(arrays[name], np.cumsum(header["lengths"][name], dtype=int))[:-1] for name in _CANDIDATE_ARRAYS
+        ]
+        candidates = [
+            Candidate(
+                triple(c["centre"]), c["size"], c["score"], triple(c["axis"]), c["features"], histograms, patch, ring
+            )
+            for c, histograms, patch, ring in zip(header["candidates"], *parts, strict=True)
+        ]
+        settings, field = Settings.from_json(header["settings"]), arrays["field"] / np.float32(255)
+        seen = np.unpackbits(arrays["seen"], count=field.size).view(bool).reshape(field.shape)
+        grid = Grid(triple(header["grid"]["spacing_mm"]), triple(header["grid"]["origin_lps_mm"]))
+        centreline = Centreline(
+            **{name: arrays[name] for name in _CENTRELINE_ARRAYS},
+            borders_mm=tuple(header["borders_mm"]),
+            doubts=tuple(header["doubts"]),
+        )
+        return Detection(
+            candidates,
+            Wall(field, seen, grid, settings.surface.iso_level),
+            centreline,
+            header["lumen_ml"],
+            tuple(header["notes"]),
+            settings,
+            header["model_name"],
+            header["model_fingerprint"],
+            {},
+        )

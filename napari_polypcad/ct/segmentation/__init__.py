@@ -1,0 +1,1 @@
+"""Stage: from a scan to the colon's lumen."""

@@ -1,0 +1,16 @@
+"""What is known to be in a scan, for training and evaluation."""
+
+from dataclasses import dataclass
+
+from napari_polypcad.ct.scan import Triple
+
+
+@dataclass(frozen=True)
+class KnownLesion:
+    """A known lesion, planted or annotated."""
+
+    centre_lps_mm: Triple
+    size_mm: float
+    kind: str = ""
+    medium: str = ""
+    """"air", "fluid" or "level"."""

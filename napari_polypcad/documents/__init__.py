@@ -1,0 +1,1 @@
+"""Reports as blocks, written as HTML or PDF."""

@@ -1,0 +1,1 @@
+"""Measuring the classifiers, and the report of it."""

@@ -1,0 +1,1 @@
+"""Training the outline network, in PyTorch."""

@@ -1,0 +1,1 @@
+"""Stage: judge a view, and outline its polyps."""

@@ -1,0 +1,1 @@
+"""What readers decide about frames and clips, and its store."""

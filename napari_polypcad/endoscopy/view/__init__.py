@@ -1,0 +1,1 @@
+"""Stage: cut out the scope's field of view, and a polyp within it."""

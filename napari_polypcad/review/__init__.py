@@ -1,1 +1,0 @@
-"""What readers decide: verdicts and their store, findings and reports."""

@@ -1,0 +1,1 @@
+"""Folds, intervals and kernels that both halves use."""

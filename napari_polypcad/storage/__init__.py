@@ -1,0 +1,1 @@
+"""Files, tables and the review store, shared by both halves."""

@@ -1,0 +1,71 @@
+"""Versioned files: JSON, or plain arrays with a JSON header in an `.npz`. Never pickle."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from napari_polypcad.errors import InputError
+from napari_polypcad.storage.files import replacing
+
+SHIPPED_MODELS = Path(__file__).parents[1] / "models"
+
+
+def pack_archive(stream: IO[bytes], kind: str, version: int, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    text = json.dumps({"format": kind, "version": version, **header})
+    # np.savez_compressed has no level, and its own takes several times as long on a colon.
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in {"header": np.frombuffer(text.encode(), np.uint8), **arrays}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def write_archive(path: Path, kind: str, version: int, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    with replacing(path) as scratch, scratch.open("wb") as stream:
+        pack_archive(stream, kind, version, header, arrays)
+
+
+def check_format(name: str, header: dict[str, Any], kind: str, version: int) -> None:
+    if header["format"] != kind:
+        raise InputError(f"{name} is a {header['format']} file, not a {kind} file.")
+    if header["version"] > version:
+        raise InputError(f"{name} is from a newer napari-polypcad (format {header['version']}); upgrade to open it.")
+
+
+@contextmanager
+def _naming_damage(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise InputError(f"There is no file {path.name}.") from error
+    except (OSError, EOFError, LookupError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path.name} is damaged or is no {kind} file.") from error
+
+
+@contextmanager
+def reading_archive(path: Path, kind: str, version: int) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
+    """Yield the header and arrays. A key that the caller finds missing is reported as damage too."""
+    with _naming_damage(path, kind):
+        with path.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
+            arrays = dict(stored)
+        header = json.loads(arrays.pop("header").tobytes())
+        check_format(path.name, header, kind, version)
+        yield header, arrays
+
+
+def write_json(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps({"format": kind, "version": version, **content}, indent=1), "utf-8")
+
+
+@contextmanager
+def reading_json(path: Path, kind: str, version: int) -> Iterator[dict[str, Any]]:
+    with _naming_damage(path, kind):
+        content = json.loads(path.read_bytes())
+        check_format(path.name, content, kind, version)
+        yield content

@@ -1,0 +1,1 @@
+"""What is open and chosen. Canvas, views and panels show it, and own nothing."""

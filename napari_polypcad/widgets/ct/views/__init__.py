@@ -1,0 +1,1 @@
+"""Slices, the view from inside and the unrolled wall."""
