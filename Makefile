@@ -20,14 +20,15 @@ lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[$(QT),dev,dask]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[$(QT),dev,dask,evaluate]'
 	touch $@
 
 # numba notices a change in a kernel's own file, but not in a kernel that it calls.
-$(VENV)/compiled: $(VENV)/installed $(wildcard napari_polypcad/compiled.py napari_polypcad/ct/*.py)
+$(VENV)/compiled: $(VENV)/installed $(wildcard napari_polypcad/parallel/compiled.py napari_polypcad/ct/*.py napari_polypcad/ct/*/*.py)
 	find napari_polypcad -name '*.nb[ic]' -delete
 	touch $@

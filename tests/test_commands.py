@@ -1,6 +1,5 @@
-"""The CT commands, as users run them."""
+"""`polypcad detect`, as users run it."""
 
-import json
 import os
 import signal
 import subprocess
@@ -9,26 +8,13 @@ from contextlib import ExitStack
 from functools import partial
 
 import pytest
-from typer.testing import CliRunner
 
-from napari_polypcad.cli import app
-from napari_polypcad.ct.model.scoring import load_model
 from napari_polypcad.ct.reading import find_scans
-from napari_polypcad.ct.review.marks import Verdict
-from napari_polypcad.ct.review.scan_review import Edit, History, ScanReview
+from napari_polypcad.ct.review.scan_review import ScanReview
 from napari_polypcad.errors import InputError
 from napari_polypcad.parallel.cohort import Runner
+from tests.commands import records, run, save_cohort
 from tests.scans import axial_slices, gaps_mm, save_nifti, save_slices, small_colon
-
-MANY = tuple(("sessile", size) for size in (9.0, 8.0, 8.0, 7.0, 7.0, 7.0, 6.5, 6.5, 6.5, 6.5))
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
-def records(result):
-    return [json.loads(line) for line in result.stdout.splitlines()]
 
 
 def reading_of(path):
@@ -40,9 +26,7 @@ def reading_of(path):
 
 @pytest.fixture
 def cohort(tmp_path):
-    for seed in range(2):
-        save_nifti(tmp_path / "cohort" / f"patient {seed}" / "supine.nii", small_colon(seed, MANY)[0])
-    return tmp_path / "cohort"
+    return save_cohort(tmp_path / "cohort")
 
 
 @pytest.fixture(scope="module")
@@ -154,49 +138,3 @@ def test_a_killed_dask_worker_costs_only_its_task(scheduler):
     results = list(Runner(scheduler=scheduler).run([partial(answer, n) for n in range(3)]))
     assert (results[0], results[2]) == (0, 2)
     assert isinstance(results[1], InputError)
-
-
-def test_training_on_planted_polyps_is_repeatable(cohort, tmp_path, monkeypatch):
-    for name in ("a", "b"):
-        monkeypatch.setenv("POLYPCAD_HOME", str(tmp_path / name))
-        card = json.loads(run("train", "ct", cohort, "--rounds", 1, "--out", tmp_path / f"{name}.npz").stdout)
-    assert (card["patients"], card["real_polyps"], card["left_out"]["polyps"]) == (2, 0, "simulated")
-    assert load_model(tmp_path / "a.npz").fingerprint == load_model(tmp_path / "b.npz").fingerprint
-    scan, polyps = small_colon(2)
-    (record,) = records(run("detect", save_nifti(tmp_path / "new.nii", scan), "--json", "--model", tmp_path / "a.npz"))
-    assert gaps_mm([p.centre_lps_mm for p in polyps], [c["centre_lps_mm"] for c in record["candidates"][:5]]).max() < 3
-
-
-def test_evaluation_of_a_table_of_polyps_with_the_papers_comparisons(cohort, tmp_path):
-    rows = [
-        f"patient {seed}/supine.nii,{','.join(map(str, polyp.centre_lps_mm))},{polyp.size_mm},<i>sessile"
-        for seed in range(2)
-        for polyp in small_colon(seed, MANY)[1]
-    ]
-    (cohort / "polyps.csv").write_text("\n".join(["scan,x_mm,y_mm,z_mm,size_mm,shape", *rows]))
-    figures = json.loads(run("evaluate", "ct", "--polyps", cohort / "polyps.csv", "-o", tmp_path / "e.html").stdout)
-    assert (figures["measured_on"], figures["polyps"], figures["candidates_from_6_mm"]) == ("real polyps", len(rows), 1)
-    html = (tmp_path / "e.html").read_text("utf-8")
-    assert all(
-        words in html for words in ("MetaCost", "absolute texture", "affine", "Here the claim", "data:image/png")
-    )
-    assert "<i>" not in html
-
-
-def test_verdicts_serve_as_truth_and_fill_the_report(cohort, tmp_path, monkeypatch):
-    paths = sorted(cohort.rglob("*.nii"))
-    for path in paths:
-        run("detect", path)
-        reading = reading_of(path)
-        History().apply(*(Edit(reading, entry, {"verdict": Verdict.POLYP}) for entry in reading.entries[:2]))
-    figures = json.loads(run("evaluate", "ct", "--verdicts", "--model", "default", "-o", tmp_path / "e.html").stdout)
-    assert (figures["polyps"], figures["from_6_mm"]) == (4, 1)
-
-    monkeypatch.chdir(tmp_path)
-    assert [run("report", paths[0]).stdout.strip() for _ in range(2)] == ["report.html", "report-2.html"]
-    assert "Finding 2" in (tmp_path / "report.html").read_text("utf-8")
-    assert "--same-patient" in run("report", *paths).stderr
-    assert run("report", *paths, "--same-patient", "-o", "f.mrk.json").stdout.split() == [
-        "f-scan1.mrk.json",
-        "f-scan2.mrk.json",
-    ]

@@ -1,34 +1,7 @@
-"""Imports run one way, and the plugin costs napari nothing until it is used."""
+"""The plugin costs napari nothing until it is used."""
 
-import ast
 import subprocess
 import sys
-from pathlib import Path
-
-import napari_polypcad
-
-GUI = {"qtpy", "napari", "magicgui", "vispy"}
-FORBIDDEN = {
-    "ct": GUI | {"endoscopy", "review", "widgets", "cli"},
-    "endoscopy": GUI | {"ct", "review", "widgets", "cli"},
-    "review": GUI | {"widgets", "cli"},
-    "cli": GUI,
-    "widgets": {"cli", "PyQt5", "PyQt6"},
-}
-
-
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            yield from ((prefix + alias.name).removeprefix("napari_polypcad.").split(".")[0] for alias in node.names)
-
-
-def test_imports_run_one_way():
-    root = Path(napari_polypcad.__file__).parent
-    for path in root.rglob("*.py"):
-        forbidden = FORBIDDEN.get(path.relative_to(root).parts[0], GUI | {"ct", "endoscopy", "review", "widgets"})
-        assert not forbidden & set(imported(path)), path
 
 
 def test_discovery_imports_none_of_the_plugins_code():

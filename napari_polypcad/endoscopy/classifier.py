@@ -11,6 +11,7 @@ from scipy.special import expit
 from napari_polypcad.endoscopy.features.blocks import FEATURE_NAMES, Features, measure
 from napari_polypcad.endoscopy.nsct import FILTER_PAIRS, Filters
 from napari_polypcad.endoscopy.view.crop import Crop
+from napari_polypcad.statistics.kernels import gaussian_similarity
 from napari_polypcad.storage.archive import SHIPPED_MODELS, reading_archive, write_archive
 
 NEOPLASTIC, NON_NEOPLASTIC, UNCERTAIN = "neoplastic", "non-neoplastic", "uncertain"
@@ -66,11 +67,9 @@ class Scorer:
 
     def _activations(self, rows: np.ndarray) -> np.ndarray:
         rows = rows.astype(np.float32)
-        products = np.vecdot(rows[:, None], self.units)  # a matrix product would wake BLAS threads, which costs more
         if self.radial:
-            squared = np.vecdot(rows, rows)[:, None] + np.vecdot(self.units, self.units) - 2 * products
-            return np.exp(-squared / self.offsets)
-        return np.tanh(products + self.offsets)
+            return gaussian_similarity(rows, self.units, 1 / self.offsets)
+        return np.tanh(np.vecdot(rows[:, None], self.units) + self.offsets)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return self._activations(rows) @ self.output[:-1] + self.output[-1]

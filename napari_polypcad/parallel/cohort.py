@@ -1,7 +1,6 @@
 """Run one task for each scan of a cohort, in local processes or on a Dask cluster. A failure costs only its scan."""
 
 import multiprocessing
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -11,7 +10,9 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from napari_polypcad.errors import Cancelled, InputError
+from napari_polypcad.parallel.cores import limit_threads, thread_count
 from napari_polypcad.progress import Progress, silent
+from napari_polypcad.storage.crashes import record_crash
 
 Result = TypeVar("Result")
 Task = Callable[[Progress], Result]
@@ -30,19 +31,14 @@ def _attempt(task: Task[Result], progress: Progress = silent) -> Result | InputE
         return InputError("There is not enough memory for this scan.")
     except Cancelled:
         raise
-    except Exception as error:  # its message is left out, since it may quote the file
-        return InputError(f"The work on this scan stopped on an internal error ({type(error).__name__}).")
-
-
-def _share_cores(threads: int) -> None:
-    for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ[variable] = str(threads)
+    except Exception as error:
+        return InputError(record_crash(error))
 
 
 def _in_processes(tasks: Sequence[Task[Result]], jobs: int, cores: int) -> Iterator[Result | InputError]:
     """A pool for each job: when a process of a shared pool dies, the whole pool's work is lost."""
     new_pool = partial(
-        ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"), _share_cores, (max(cores // jobs, 1),)
+        ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"), limit_threads, (max(cores // jobs, 1),)
     )
     idle: SimpleQueue[ProcessPoolExecutor] = SimpleQueue()
     for _ in range(jobs):
@@ -96,10 +92,9 @@ class Runner:
         if len(tasks) <= 1 and not (tasks and self.scheduler):
             yield from (_attempt(task, progress) for task in tasks)
             return
-        import joblib
         import psutil
 
-        cores = joblib.cpu_count()
+        cores = thread_count()
         jobs = self.jobs or max(min(cores, psutil.virtual_memory().available // _BYTES_A_JOB), 1)
         results = (
             _on_cluster(tasks, self.scheduler) if self.scheduler else _in_processes(tasks, min(jobs, len(tasks)), cores)

@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
+from napari_polypcad.parallel.cores import thread_count
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}  # all but the flags that assume away NaN and infinity
@@ -32,7 +34,7 @@ def inlined(function: Function) -> Function:
 
 def in_threads(work: Callable[..., Any], count: int, *arguments: Any) -> list[Any]:
     """Call `work(start, stop, *arguments)` on ranges that cover `range(count)`; return the results in order."""
-    threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    threads = thread_count()
     edges = np.linspace(0, count, max(1, min(count, threads * _CHUNKS_PER_THREAD)) + 1).astype(int).tolist()
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(lambda start, stop: work(start, stop, *arguments), edges[:-1], edges[1:]))

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from napari_polypcad.errors import InputError
+from napari_polypcad.storage.home import data_folder, made_data_folder
 
 
 @contextmanager
@@ -15,6 +16,8 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path to write to; on success it becomes `path` in one step."""
     scratch = path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
     try:
+        if path.is_relative_to(data_folder()):
+            made_data_folder()
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch

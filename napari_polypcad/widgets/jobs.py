@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QPushButton, QWidget
 
 from napari_polypcad.errors import Cancelled, InputError
 from napari_polypcad.progress import Progress
+from napari_polypcad.storage.crashes import record_crash
 
 Result = TypeVar("Result")
 _POLL_MS = 15
@@ -28,6 +29,15 @@ def when_destroyed(owner: QObject, action: Callable[[], None]) -> None:
 
     _FAREWELLS.add(farewell)
     owner.destroyed.connect(farewell)
+
+
+def failure_message(error: BaseException) -> str:
+    """One sentence for the reader. An internal error is logged, and the sentence names the log."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory for this."
+    return record_crash(error)
 
 
 @dataclass
@@ -90,13 +100,10 @@ class Worker(QObject):
         self.cancel()
         try:
             job.done(job.future.result())
-        except InputError as error:
-            self.failed.emit(str(error))
-        except MemoryError:
-            self.failed.emit("There is not enough memory for this.")
         except Exception as error:
-            self.failed.emit(f"The work stopped on an internal error ({type(error).__name__}); there is no result.")
-            raise
+            self.failed.emit(failure_message(error))
+            if not isinstance(error, InputError | MemoryError):
+                raise
 
 
 def _abandon(jobs: list[_Job]) -> None:

@@ -14,7 +14,7 @@ from napari_polypcad.ct.simulation.conditions import CONDITIONS
 from napari_polypcad.errors import InputError
 from napari_polypcad.parallel.cohort import Runner
 from napari_polypcad.progress import Progress
-from napari_polypcad.storage.database import data_folder
+from napari_polypcad.storage.home import data_folder
 
 
 def recipes_of(

@@ -21,8 +21,8 @@ from napari_polypcad.errors import InputError
 from napari_polypcad.parallel.cohort import Runner
 from napari_polypcad.progress import Progress, silent
 from napari_polypcad.storage.archive import reading_json, write_json
-from napari_polypcad.storage.database import data_folder
 from napari_polypcad.storage.files import replacing
+from napari_polypcad.storage.home import data_folder
 
 FORMAT, FORMAT_VERSION = "polypcad detection record", 1
 Record = dict[str, Any]

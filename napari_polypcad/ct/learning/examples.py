@@ -8,8 +8,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from napari_polypcad.ct.candidates.lesion_features import Columns
 from napari_polypcad.ct.learning.cases import HIT_MARGIN_MM, OTHER, POLYP, UNCLEAR, Case, is_on
-from napari_polypcad.ct.learning.folds import patient_folds
 from napari_polypcad.errors import InputError
+from napari_polypcad.statistics.folds import left_out_groups
 
 _MIN_POLYPS = 5
 _MAX_OTHERS = 250_000
@@ -55,7 +55,7 @@ def examples_of(cases: Sequence[Case], seed: int) -> Examples:
     polyp_like = np.zeros(len(x), bool)
     patients = stacked([np.full(len(case.labels), case.patient) for case in cases])
     unmarked = ~is_polyp & stacked([case.simulated & ~is_on(case.decoys, case.centres_lps_mm) for case in cases])
-    for group in patient_folds(case.patient for case in cases):
+    for group in left_out_groups([case.patient for case in cases]):
         own = np.isin(patients, group)
         others = np.flatnonzero(~own & (is_polyp | (rng.random(len(own)) < 0.3)))
         if (own & unmarked).any() and len(set(is_polyp[others])) == 2:

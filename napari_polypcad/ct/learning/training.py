@@ -10,11 +10,11 @@ from napari_polypcad.ct.candidates.lesion_features import Columns
 from napari_polypcad.ct.learning.cases import Case
 from napari_polypcad.ct.learning.examples import Examples, examples_of
 from napari_polypcad.ct.learning.fitting import METHODS
-from napari_polypcad.ct.learning.folds import patient_folds
 from napari_polypcad.ct.learning.marks import Marks, counted, logit_at, match_marks, other_marks_a_scan, sensitivity
 from napari_polypcad.ct.model.scoring import Model
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
+from napari_polypcad.statistics.folds import left_out_groups
 
 MARKS_A_SCAN = 3.0
 """The default operating point."""
@@ -24,9 +24,9 @@ Scorer = Callable[[Columns], tuple[np.ndarray, np.ndarray]]
 
 def splits(cases: Sequence[Case], seed: int, progress: Progress = silent) -> Iterator[tuple[Examples, list[Case]]]:
     """For each fold, the examples to train on and the cases that were left out. Rendered masks only ever train."""
-    folds = patient_folds(case.patient for case in cases if case.scan_share > 0)
+    folds = left_out_groups([case.patient for case in cases if case.scan_share > 0])
     if len(folds) < 2:
-        folds = patient_folds(case.patient for case in cases)
+        folds = left_out_groups([case.patient for case in cases])
     if len(folds) < 2:
         raise InputError("Scans of at least two patients are needed, so that one can be left out.")
     for done, group in enumerate(folds):

@@ -13,6 +13,7 @@ from napari_polypcad.ct.candidates.profiles import PROFILES
 from napari_polypcad.ct.model.network import Network
 from napari_polypcad.errors import InputError
 from napari_polypcad.parallel.compiled import kernel
+from napari_polypcad.statistics.kernels import gaussian_similarity
 from napari_polypcad.storage.archive import SHIPPED_MODELS, reading_archive, write_archive
 
 FORMAT, FORMAT_VERSION = "polypcad CT model", 1
@@ -32,12 +33,7 @@ class Kernels:
     gamma: np.ndarray
 
     def similarity(self, x: np.ndarray) -> np.ndarray:
-        centres, precision = self.centres.astype(x.dtype, copy=False), x.dtype.type
-        exponents = x @ centres.T
-        exponents -= (x**2).sum(axis=1)[:, None] / 2
-        exponents -= np.einsum("ij,ij->i", centres, centres) / 2
-        exponents *= precision(2 * self.gamma)
-        return np.exp(exponents, out=exponents)
+        return gaussian_similarity(x, self.centres, self.gamma)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """In single precision and in blocks, which stay in the processor's cache."""

@@ -11,7 +11,7 @@ from napari_polypcad.ct.review.entries import MarkRow
 from napari_polypcad.ct.review.marks import Verdict
 from napari_polypcad.ct.review.pairing import confirmed_pairs
 from napari_polypcad.ct.review.scan_review import ScanReview
-from napari_polypcad.storage.database import now
+from napari_polypcad.storage.home import now
 
 CATEGORIES = {
     "C0": "inadequate study",

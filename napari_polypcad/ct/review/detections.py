@@ -13,8 +13,8 @@ from napari_polypcad.ct.pipeline import Detection
 from napari_polypcad.ct.scan import Grid, triple
 from napari_polypcad.ct.settings import Settings
 from napari_polypcad.storage.archive import pack_archive, reading_archive
-from napari_polypcad.storage.database import data_folder
 from napari_polypcad.storage.files import replacing
+from napari_polypcad.storage.home import data_folder
 
 FORMAT, FORMAT_VERSION = "polypcad detection", 1
 _CANDIDATE_ARRAYS = ("histograms", "patch_lps_mm", "ring_lps_mm")

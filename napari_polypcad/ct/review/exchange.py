@@ -12,7 +12,7 @@ from napari_polypcad.ct.review.marks import Mark, Verdict
 from napari_polypcad.ct.review.store import StoredReview, load, merge_reviews
 from napari_polypcad.errors import InputError
 from napari_polypcad.storage.archive import reading_json, write_json
-from napari_polypcad.storage.database import now
+from napari_polypcad.storage.home import now
 from napari_polypcad.storage.tables import number, read_table, write_table
 
 FORMAT, FORMAT_VERSION = "polypcad reviews", 1

@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 
 from napari_polypcad.ct.settings import Settings
 from napari_polypcad.storage.archive import reading_json, write_json
-from napari_polypcad.storage.database import data_folder
+from napari_polypcad.storage.home import data_folder
 
 FORMAT, FORMAT_VERSION = "polypcad preset", 1
 

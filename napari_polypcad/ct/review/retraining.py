@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 from scipy import linalg
 
-from napari_polypcad.ct.learning.folds import patient_folds
 from napari_polypcad.ct.model.scoring import Kernels, Model, load_model
 from napari_polypcad.ct.review import store
 from napari_polypcad.ct.review.marks import Mark, Verdict
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
-from napari_polypcad.storage.database import data_folder
+from napari_polypcad.statistics.folds import left_out_groups
+from napari_polypcad.storage.home import data_folder
 
 _MARGIN_LOGITS = 1.0
 _RIDGE_OF_POLYP, _RIDGE_OF_FALSE, _RIDGE_OF_ANCHOR = 0.1, 0.4, 1.0  # a miss costs more than a false mark
@@ -74,7 +74,7 @@ def retrain(which: str = "default", progress: Progress = silent) -> Retrained:
         )
     is_polyp, columns = np.array([mark.verdict == Verdict.POLYP for mark in marks]), _columns(base, marks)
     before, after = base.logits(columns) >= 0, np.zeros(len(marks), bool)
-    folds = patient_folds(patients.tolist())
+    folds = left_out_groups(patients.tolist())
     for done, group in enumerate(folds):
         progress("Leaving patients out", done / (len(folds) + 1))
         own = np.isin(patients, group)

@@ -19,7 +19,7 @@ from napari_polypcad.ct.review.marks import Mark, Verdict
 from napari_polypcad.ct.scan import Scan, triple
 from napari_polypcad.ct.settings import OperatingPoint
 from napari_polypcad.errors import InputError
-from napari_polypcad.storage.database import default_reader, now
+from napari_polypcad.storage.home import default_reader, now
 
 _ADDED_SIZE_MM = 6.0
 

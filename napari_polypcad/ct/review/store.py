@@ -10,17 +10,21 @@ from pydantic import ValidationError
 
 from napari_polypcad.ct.review.marks import Mark
 from napari_polypcad.errors import InputError
-from napari_polypcad.storage.database import now, transaction
+from napari_polypcad.storage.database import Schema, snapshot, transaction
+from napari_polypcad.storage.home import now
 
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS scans (
-    key TEXT PRIMARY KEY, name TEXT NOT NULL, path TEXT NOT NULL, patient TEXT NOT NULL, opened TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS mark_states (
-    number INTEGER PRIMARY KEY, scan TEXT NOT NULL, mark TEXT NOT NULL, state TEXT NOT NULL);
-CREATE INDEX IF NOT EXISTS mark_states_by_scan ON mark_states (scan);
-CREATE TABLE IF NOT EXISTS facts (
-    scan TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (scan, name));
-"""
+_SCHEMA = Schema(
+    "ct",
+    (
+        """CREATE TABLE IF NOT EXISTS scans (
+    key TEXT PRIMARY KEY, name TEXT NOT NULL, path TEXT NOT NULL, patient TEXT NOT NULL, opened TEXT NOT NULL)""",
+        """CREATE TABLE IF NOT EXISTS mark_states (
+    number INTEGER PRIMARY KEY, scan TEXT NOT NULL, mark TEXT NOT NULL, state TEXT NOT NULL)""",
+        """CREATE INDEX IF NOT EXISTS mark_states_by_scan ON mark_states (scan)""",
+        """CREATE TABLE IF NOT EXISTS facts (
+    scan TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (scan, name))""",
+    ),
+)
 EVERY_SCAN = ""
 """The key of facts that belong to no scan, such as the chosen model."""
 
@@ -61,14 +65,13 @@ def note_scan(key: str, name: str, path: str, patient: str) -> None:
 
 def load(key: str) -> tuple[dict[str, Mark], dict[str, Any]]:
     """A scan's marks by id, and its facts."""
-    with transaction(_SCHEMA) as connection:
+    with snapshot(_SCHEMA) as connection:
         return _marks(connection, key), _facts(connection, key)
 
 
 def change_marks(changes: Sequence[tuple[str, Callable[[dict[str, Mark]], Mark]]]) -> None:
     """For each scan key, save what its function makes of the present marks: all or none, with no writer between."""
     with transaction(_SCHEMA) as connection:
-        connection.execute("BEGIN IMMEDIATE")
         for key, change in changes:
             _append(connection, key, [change(_marks(connection, key))])
 
@@ -80,7 +83,7 @@ def set_fact(key: str, name: str, value: Any) -> None:
 
 def past_reviews() -> list[StoredReview]:
     """Latest first."""
-    with transaction(_SCHEMA) as connection:
+    with snapshot(_SCHEMA) as connection:
         scans = connection.execute("SELECT * FROM scans ORDER BY opened DESC").fetchall()
         return [
             StoredReview(
@@ -94,7 +97,6 @@ def merge_reviews(reviews: Sequence[StoredReview]) -> int:
     """Take in reviews from elsewhere. Of two states of a mark the later wins. Returns the number of marks taken."""
     taken = 0
     with transaction(_SCHEMA) as connection:
-        connection.execute("BEGIN IMMEDIATE")
         for review in reviews:
             scan = (review.key, review.name, review.path, review.patient, review.opened)
             connection.execute("INSERT OR IGNORE INTO scans VALUES (?, ?, ?, ?, ?)", scan)

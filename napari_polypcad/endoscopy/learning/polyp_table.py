@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
-from sklearn.model_selection import StratifiedGroupKFold
 
 from napari_polypcad.endoscopy.features.blocks import Features, measure
 from napari_polypcad.endoscopy.learning.dataset import ListedFrame
@@ -15,8 +14,8 @@ from napari_polypcad.endoscopy.view.field import resize
 from napari_polypcad.errors import InputError
 from napari_polypcad.parallel.threads import ordered_map
 from napari_polypcad.progress import Progress, silent
+from napari_polypcad.statistics.folds import FOLDS, group_folds
 
-FOLDS = 5
 MAX_POLYPS = 6000
 """The LS-SVM's matrix grows with the square of this."""
 
@@ -53,11 +52,7 @@ class PolypTable:
         _, first, frame = np.unique(self.entry, return_index=True, return_inverse=True)
         neoplastic = np.bincount(frame, self.neoplastic) > 0
         strata = neoplastic if np.bincount(neoplastic, minlength=2).min() >= count else np.zeros(len(first), bool)
-        folds = np.zeros(len(first), int)
-        splitter = StratifiedGroupKFold(count, shuffle=True, random_state=0)
-        for fold, (_, held_out) in enumerate(splitter.split(first, strata, self.group[first])):
-            folds[held_out] = fold
-        return folds[frame]
+        return group_folds(self.group[first], count=count, strata=strata)[frame]
 
 
 @dataclass(frozen=True, eq=False)

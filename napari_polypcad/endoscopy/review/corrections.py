@@ -20,19 +20,23 @@ from napari_polypcad.endoscopy.sources.finding import Source
 from napari_polypcad.endoscopy.video.search import ClipAnalysis
 from napari_polypcad.endoscopy.view.field import View, find_view
 from napari_polypcad.errors import InputError
-from napari_polypcad.storage.database import default_reader, now, transaction
+from napari_polypcad.storage.database import Schema, transaction
+from napari_polypcad.storage.home import default_reader, now
 
 # Corrections are only ever added. The latest counts; one with no outlines withdraws those before it.
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS frame_corrections (
+_SCHEMA = Schema(
+    "endoscopy",
+    (
+        """CREATE TABLE IF NOT EXISTS frame_corrections (
     id INTEGER PRIMARY KEY, frame TEXT NOT NULL, reader TEXT NOT NULL, at TEXT NOT NULL, outlines BLOB, classes BLOB
-);
-CREATE INDEX IF NOT EXISTS frame_corrections_by_frame ON frame_corrections (frame);
-CREATE TABLE IF NOT EXISTS frame_views (
+)""",
+        """CREATE INDEX IF NOT EXISTS frame_corrections_by_frame ON frame_corrections (frame)""",
+        """CREATE TABLE IF NOT EXISTS frame_views (
     frame TEXT PRIMARY KEY, grouping TEXT NOT NULL, view BLOB NOT NULL,
     row0 INTEGER NOT NULL, col0 INTEGER NOT NULL, row1 INTEGER NOT NULL, col1 INTEGER NOT NULL
-);
-"""
+)""",
+    ),
+)
 _CORRECTED = """
 SELECT frame, grouping FROM frame_corrections JOIN frame_views USING (frame)
 WHERE id IN (SELECT max(id) FROM frame_corrections GROUP BY frame) AND outlines IS NOT NULL AND frame LIKE ? ORDER BY id

@@ -12,6 +12,7 @@ from napari_polypcad.ct.learning.training import MARKS_A_SCAN, left_out_marks, m
 from napari_polypcad.ct.model.scoring import Model
 from napari_polypcad.ct.truth import KnownLesion
 from napari_polypcad.progress import Progress, silent
+from napari_polypcad.statistics.bootstrap import group_resamples
 
 RATES = np.array([0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
 """Other marks a scan."""
@@ -77,12 +78,8 @@ def resamples_patients(outcomes: Sequence[Marks]) -> bool:
 def froc(outcomes: Sequence[Marks], selection: Selection) -> Curve:
     """The bootstrap draws patients, or cases where there are too few patients to draw from."""
     by_patient = resamples_patients(outcomes)
-    _, units = np.unique(
-        [marks.case.patient if by_patient else n for n, marks in enumerate(outcomes)], return_inverse=True
-    )
-    count = units.max() + 1
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    weights = np.vstack([np.ones(count), draws])[:, units]
+    groups = [marks.case.patient for marks in outcomes] if by_patient else np.arange(len(outcomes))
+    weights = np.vstack([np.ones(len(outcomes)), group_resamples(groups, RESAMPLES)])
 
     def pooled(each: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         logits, owners = np.concatenate(each), np.repeat(np.arange(len(each)), [len(own) for own in each])

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_polypcad.statistics.bootstrap import group_resamples
+
 MEASURES = ("AUC", "accuracy", "sensitivity", "specificity", "precision", "F-score", "G-mean")
 _RESAMPLES = 1000
 
@@ -24,13 +26,6 @@ def measures(truth: np.ndarray, probabilities: np.ndarray, weights: np.ndarray |
     return np.stack(values, axis=-1)
 
 
-def group_resamples(groups: np.ndarray) -> np.ndarray:
-    """Bootstrap weights (resamples, polyps). Whole groups are drawn, since polyps of one are alike."""
-    names, member = np.unique(groups, return_inverse=True)
-    draws = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), _RESAMPLES)
-    return draws[:, member].astype(float)
-
-
 @dataclass(frozen=True)
 class Estimate:
     value: float
@@ -43,7 +38,7 @@ class Estimate:
 
 def estimates(truth: np.ndarray, probabilities: np.ndarray, groups: np.ndarray) -> dict[str, Estimate]:
     """Each measure with its 95% interval."""
-    values, drawn = measures(truth, probabilities), measures(truth, probabilities, group_resamples(groups))
+    values, drawn = measures(truth, probabilities), measures(truth, probabilities, group_resamples(groups, _RESAMPLES))
     result = {}
     for name, value, column in zip(MEASURES, values, drawn.T, strict=True):
         defined = column[np.isfinite(column)]

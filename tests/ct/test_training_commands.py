@@ -1,0 +1,41 @@
+"""`train ct` and `evaluate ct`, as users run them."""
+
+import json
+
+import pytest
+
+from napari_polypcad.ct.model.scoring import load_model
+from tests.commands import MANY, records, run, save_cohort
+from tests.scans import gaps_mm, save_nifti, small_colon
+
+
+@pytest.fixture
+def cohort(tmp_path):
+    return save_cohort(tmp_path / "cohort")
+
+
+def test_training_on_planted_polyps_is_repeatable(cohort, tmp_path, monkeypatch):
+    for name in ("a", "b"):
+        monkeypatch.setenv("POLYPCAD_HOME", str(tmp_path / name))
+        card = json.loads(run("train", "ct", cohort, "--rounds", 1, "--out", tmp_path / f"{name}.npz").stdout)
+    assert (card["patients"], card["real_polyps"], card["left_out"]["polyps"]) == (2, 0, "simulated")
+    assert load_model(tmp_path / "a.npz").fingerprint == load_model(tmp_path / "b.npz").fingerprint
+    scan, polyps = small_colon(2)
+    (record,) = records(run("detect", save_nifti(tmp_path / "new.nii", scan), "--json", "--model", tmp_path / "a.npz"))
+    assert gaps_mm([p.centre_lps_mm for p in polyps], [c["centre_lps_mm"] for c in record["candidates"][:5]]).max() < 3
+
+
+def test_evaluation_of_a_table_of_polyps_with_the_papers_comparisons(cohort, tmp_path):
+    rows = [
+        f"patient {seed}/supine.nii,{','.join(map(str, polyp.centre_lps_mm))},{polyp.size_mm},<i>sessile"
+        for seed in range(2)
+        for polyp in small_colon(seed, MANY)[1]
+    ]
+    (cohort / "polyps.csv").write_text("\n".join(["scan,x_mm,y_mm,z_mm,size_mm,shape", *rows]))
+    figures = json.loads(run("evaluate", "ct", "--polyps", cohort / "polyps.csv", "-o", tmp_path / "e.html").stdout)
+    assert (figures["measured_on"], figures["polyps"], figures["candidates_from_6_mm"]) == ("real polyps", len(rows), 1)
+    html = (tmp_path / "e.html").read_text("utf-8")
+    assert all(
+        words in html for words in ("MetaCost", "absolute texture", "affine", "Here the claim", "data:image/png")
+    )
+    assert "<i>" not in html
