@@ -1,73 +1,121 @@
-"""A report's blocks as a PDF."""
+"""A report's blocks as a PDF, set by Typst, which shapes every script and falls back from font to font.
 
-import io
+The system's own fonts serve the scripts that ours lack.
+"""
+
 import itertools
+import json
+import tempfile
 from collections.abc import Iterator, Sequence
-from html import escape
 from pathlib import Path
+from typing import Any
 
-from reportlab import platypus
-from reportlab.lib.pagesizes import A4
-from reportlab.lib.styles import ParagraphStyle
-from reportlab.pdfbase import pdfmetrics, ttfonts
+import typst
 
-from napari_polypcad.documents.fonts import font_file
-from napari_polypcad.documents.pages import Block, Heading, Picture, Table
+from napari_polypcad.documents.fonts import FAMILIES, font_folders
+from napari_polypcad.documents.pages import Block, Box, Bullets, Facts, Heading, PageBreak, Picture, Table
 from napari_polypcad.storage.files import replacing
 
-_MARGIN = 48
-_WIDTH = A4[0] - 2 * _MARGIN - 12
-_PICTURES_A_ROW = 4
-_BODY = ParagraphStyle("body", fontName="DejaVuSans", fontSize=9, leading=12, spaceAfter=4)
-_SMALL = ParagraphStyle("small", _BODY, fontSize=7.5, leading=9.5)
-_BOLD = ParagraphStyle("bold", _SMALL, fontName="DejaVuSans-Bold")
-_HEADING = ParagraphStyle("heading", _BOLD, fontSize=11.5, leading=15, spaceBefore=12, keepWithNext=True)
-_TITLE = ParagraphStyle("title", _BOLD, fontSize=16, leading=22)
+# The blocks arrive as JSON strings, which Typst never reads as markup.
+_TEMPLATE = """
+#let report = json("report.json")
+#let rule = 0.4pt + luma(190)
+#set document(title: report.title)
+#set text(font: report.fonts, size: 9pt, ligatures: false)
+#set page(paper: "a4", margin: (x: 17mm, top: 16mm, bottom: 20mm), footer: context {
+  set text(7.5pt, luma(80))
+  let number = counter(page).display((this, last) => [Page #this of #last], both: true)
+  grid(columns: (1fr, auto), gutter: 1em, report.footer, number)
+})
+// Long file names and numbers may break anywhere.
+#show regex("[!-~]{32,}"): word => word.text.clusters().map(box).join()
+#show heading: set text(11pt)
+#show heading: set block(above: 1.3em, below: 0.7em)
+
+#text(15pt, weight: "bold", report.title)
+
+#for part in report.parts {
+  if part.kind == "heading" {
+    heading(part.text)
+  } else if part.kind == "table" {
+    set text(8pt)
+    table(
+      columns: part.header.len(), stroke: (bottom: rule, rest: none), inset: (left: 0pt, right: 11pt, y: 3.5pt),
+      table.header(..part.header.map(strong)), ..part.cells,
+    )
+  } else if part.kind == "facts" {
+    let cells = part.pairs.map(((label, value)) => (strong(label), value)).flatten()
+    grid(columns: (auto, 1fr), column-gutter: 1.5em, row-gutter: 0.6em, ..cells)
+  } else if part.kind == "bullets" {
+    list(..part.items)
+  } else if part.kind == "box" {
+    block(width: 100%, inset: 9pt, fill: luma(244), stroke: (left: 3pt + luma(70), rest: rule), {
+      set par(spacing: 0.9em)
+      par(text(10.5pt, weight: "bold", part.headline))
+      for line in part.lines { par(line) }
+    })
+  } else if part.kind == "break" {
+    pagebreak(weak: true)
+  } else if part.kind == "pictures" {
+    let cells = part.pictures.map(picture => block(breakable: false, {
+      block(below: 3pt, image(picture.file, width: 100%))
+      text(7.5pt, picture.caption)
+    }))
+    grid(columns: (1fr,) * part.columns, gutter: 5pt, ..cells)
+  } else {
+    par(part.text)
+  }
+}
+"""
+_FEWEST_COLUMNS, _MOST_COLUMNS = 3, 4
 
 
-def _text(words: object, style: ParagraphStyle) -> platypus.Paragraph:
-    return platypus.Paragraph(escape(str(words)).replace("\n", "<br/>"), style)
+def _part(block: Block) -> dict[str, Any]:
+    match block:
+        case Heading(text):
+            return {"kind": "heading", "text": text}
+        case Table(header, rows):
+            return {"kind": "table", "header": list(header), "cells": [str(cell) for row in rows for cell in row]}
+        case Facts(pairs):
+            return {"kind": "facts", "pairs": list(pairs)}
+        case Bullets(items):
+            return {"kind": "bullets", "items": list(items)}
+        case Box(headline, lines):
+            return {"kind": "box", "headline": headline, "lines": list(lines)}
+        case PageBreak():
+            return {"kind": "break"}
+        case _:
+            return {"kind": "paragraph", "text": block}
 
 
-def _picture_rows(pictures: list[Picture]) -> Iterator[platypus.Flowable]:
-    side = _WIDTH / _PICTURES_A_ROW * (1.5 if len(pictures) == 1 else 1)
-    for first in range(0, len(pictures), _PICTURES_A_ROW):
-        cells = [
-            [
-                platypus.Image(io.BytesIO(picture.png), side - 4, 2 * side, kind="proportional"),
-                _text(picture.caption, _SMALL),
-            ]
-            for picture in pictures[first : first + _PICTURES_A_ROW]
-        ]
-        yield platypus.Table([cells], side, hAlign="LEFT", style=[("LEFTPADDING", (0, 0), (-1, -1), 0)])
-
-
-def _flowables(blocks: Sequence[Block]) -> Iterator[platypus.Flowable]:
+def _parts(blocks: Sequence[Block], folder: Path) -> Iterator[dict[str, Any]]:
+    """Pictures that follow each other share rows. Their files are written into `folder`."""
+    names = (f"{number}.png" for number in itertools.count())
     for are_pictures, group in itertools.groupby(blocks, lambda block: isinstance(block, Picture)):
-        if are_pictures:
-            yield from _picture_rows([block for block in group if isinstance(block, Picture)])
+        if not are_pictures:
+            yield from map(_part, group)
             continue
-        for block in group:
-            if isinstance(block, Table):
-                cells = [
-                    [_text(cell, _SMALL if n else _BOLD) for cell in row]
-                    for n, row in enumerate([block.header, *block.rows])
-                ]
-                style = [
-                    ("LINEBELOW", (0, 0), (-1, -1), 0.3, "#c8ccd4"),
-                    ("VALIGN", (0, 0), (-1, -1), "TOP"),
-                    ("LEFTPADDING", (0, 0), (-1, -1), 0),
-                ]
-                yield platypus.Table(cells, _WIDTH / len(block.header), style=style, repeatRows=1, spaceAfter=6)
-            else:
-                yield _text(block.text, _HEADING) if isinstance(block, Heading) else _text(block, _BODY)
+        pictures = []
+        for picture in group:
+            assert isinstance(picture, Picture)
+            (folder / (name := next(names))).write_bytes(picture.png)
+            pictures.append({"file": name, "caption": picture.caption})
+        columns = min(max(len(pictures), _FEWEST_COLUMNS), _MOST_COLUMNS)
+        yield {"kind": "pictures", "pictures": pictures, "columns": columns}
 
 
-def write_pdf(path: Path, title: str, blocks: Sequence[Block]) -> None:
-    # PDF's built-in fonts stop at Latin-1.
-    for name in (_BODY.fontName, _BOLD.fontName):
-        pdfmetrics.registerFont(ttfonts.TTFont(name, font_file(name)))
-    margins = dict.fromkeys(("leftMargin", "rightMargin", "topMargin", "bottomMargin"), _MARGIN)
+def pdf_bytes(title: str, blocks: Sequence[Block], *, footer: str = "") -> bytes:
+    """The blocks on A4 pages, each with `footer` and its page number."""
+    with tempfile.TemporaryDirectory(prefix="polypcad-") as name:
+        folder = Path(name)
+        report = {"title": title, "footer": footer, "fonts": FAMILIES, "parts": list(_parts(blocks, folder))}
+        # A file name that is not UTF-8 holds lone surrogates.
+        (folder / "report.json").write_text(json.dumps(report, ensure_ascii=False), "utf-8", errors="replace")
+        (folder / "report.typ").write_text(_TEMPLATE, "utf-8")
+        return typst.compile(str(folder / "report.typ"), font_paths=font_folders(folder))
+
+
+def write_pdf(path: Path, title: str, blocks: Sequence[Block], *, footer: str = "") -> None:
+    """Write `pdf_bytes` to `path`."""
     with replacing(path) as scratch:
-        document = platypus.SimpleDocTemplate(str(scratch), pagesize=A4, title=title, **margins)
-        document.build([_text(title, _TITLE), *_flowables(blocks)])
+        scratch.write_bytes(pdf_bytes(title, blocks, footer=footer))
