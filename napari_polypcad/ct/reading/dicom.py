@@ -9,7 +9,7 @@ from pydicom.pixels import iter_pixels
 
 from napari_polypcad.ct.reading.containers import opened
 from napari_polypcad.ct.reading.geometry import THICK_SLICE_MM, check_size, stack_slices, straighten, to_hu
-from napari_polypcad.ct.reading.headers import of_frame, patient_key_of, plane_of
+from napari_polypcad.ct.reading.headers import details_of, of_frame, patient_key_of, plane_of, position_of, study_key_of
 from napari_polypcad.ct.reading.series import Series
 from napari_polypcad.ct.scan import UNSEEN, Direction, Scan
 from napari_polypcad.errors import InputError
@@ -67,6 +67,7 @@ def read_series(container: Path, series: Series, progress: Progress) -> Scan:
         thickness = float(of_frame(header, 0, "PixelMeasuresSequence", "SliceThickness", 0))
         gravity = _GRAVITY_BY_POSITION.get(str(header.get("PatientPosition", ""))[2:])
         patient_key = patient_key_of(header)
+        about = position_of(header), details_of(header), study_key_of(header)
 
     positions = np.array([position for _, position in frames])
     volume, origin, step, notes = stack_slices([hu for hu, _ in frames], positions, np.cross(*directions))
@@ -78,4 +79,4 @@ def read_series(container: Path, series: Series, progress: Progress) -> Scan:
         notes.append(f"Slices are {thickness:.1f} mm thick: polyps under {3 * thickness:.0f} mm may be missed.")
     is_numbered = None not in numbers and len(set(numbers)) > len(numbers) / 2 and abs(directions[:, 2]).max() < 1e-3
     slice_numbers = tuple(zip(positions[:, 2].tolist(), map(int, numbers), strict=True)) if is_numbered else ()
-    return Scan(scan.hu, scan.grid, (*notes, *scan.notes), gravity, patient_key, tuple(headers), slice_numbers)
+    return Scan(scan.hu, scan.grid, (*notes, *scan.notes), gravity, patient_key, tuple(headers), slice_numbers, *about)

@@ -5,13 +5,14 @@ import hashlib
 import itertools
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
 from napari_polypcad.ct.reading.containers import files_under, is_dicom
 from napari_polypcad.ct.reading.dicom import read_series
+from napari_polypcad.ct.reading.headers import position_named
 from napari_polypcad.ct.reading.series import Series, find_series
 from napari_polypcad.ct.reading.values import as_hounsfield
 from napari_polypcad.ct.reading.volumes import VOLUME_SUFFIXES, read_volume
@@ -63,7 +64,9 @@ class ScanSource:
 
     def read(self, progress: Progress = silent) -> Scan:
         progress("Reading", 0.0)
-        return as_hounsfield(read_series(self.path, self.series, progress) if self.series else read_volume(self.path))
+        if self.series:
+            return as_hounsfield(read_series(self.path, self.series, progress))
+        return replace(as_hounsfield(read_volume(self.path)), position=position_named(self.path.name))
 
 
 def is_volume(path: Path) -> bool:
