@@ -1,4 +1,7 @@
 import os
+import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -23,3 +26,15 @@ def data_home(tmp_path, monkeypatch):
     monkeypatch.setenv("POLYPCAD_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("POLYPCAD_READER", "tester")
     return tmp_path / "home"
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """A copy of what release 0.1.0 stored, with its data folder in use. The folder's README says what is there."""
+    folder = shutil.copytree(Path(__file__).parent / "fixtures" / "release-0.1.0", tmp_path / "released")
+    with closing(sqlite3.connect(folder / "home" / "reviews.sqlite")) as store, store:
+        store.execute("UPDATE scans SET path = replace(path, '/studies', ?)", (folder.as_posix(),))
+        store.execute("UPDATE facts SET value = replace(value, '/studies', ?)", (folder.as_posix(),))
+    monkeypatch.setenv("POLYPCAD_HOME", str(folder / "home"))
+    monkeypatch.setenv("POLYPCAD_READER", "first reader")
+    return folder
