@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from napari_polypcad.ct.candidates.bumps import Bumps, find_bumps
+from napari_polypcad.ct.candidates.finding import CandidateTable, find_candidates
 from napari_polypcad.ct.candidates.surface import Surface, extract_surface
 from napari_polypcad.ct.colon.centreline import Centreline, find_centreline
 from napari_polypcad.ct.colon.quality import hidden_stretches
@@ -70,13 +70,13 @@ class Pipeline:
 
     def bumps(
         self, settings: Settings = DEFAULTS, progress: Progress = silent
-    ) -> tuple[Lumen, np.ndarray, Surface, Bumps]:
+    ) -> tuple[Lumen, np.ndarray, Surface, CandidateTable]:
         """Every stage's result up to the one that needs a model."""
         keys = (settings.lumen, settings.smoothing, settings.surface, settings.bumps)
         lumen = self.lumen(settings, progress)
         field = self._stage("smooth", keys[:2], lambda: smooth(lumen.field, settings.smoothing, progress))
         surface = self._stage("mesh", keys[:3], lambda: extract_surface(field, lumen.seen, settings.surface, progress))
-        bumps = self._stage("describe", keys, lambda: find_bumps(lumen, field, surface, settings.bumps, progress))
+        bumps = self._stage("describe", keys, lambda: find_candidates(lumen, field, surface, settings.bumps, progress))
         return lumen, field, surface, bumps
 
     def run(self, settings: Settings = DEFAULTS, model: Model | None = None, progress: Progress = silent) -> Detection:

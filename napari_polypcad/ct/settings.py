@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from napari_polypcad.ct.candidates.bumps import BumpSettings
+from napari_polypcad.ct.candidates.finding import CandidateSettings
 from napari_polypcad.ct.candidates.surface import SurfaceSettings
 from napari_polypcad.ct.model.scoring import DEFAULT_THRESHOLD
 from napari_polypcad.ct.segmentation.lumen import LumenSettings
@@ -27,7 +27,7 @@ class Settings:
     lumen: LumenSettings = field(default_factory=LumenSettings)
     smoothing: SmoothingSettings = field(default_factory=SmoothingSettings)
     surface: SurfaceSettings = field(default_factory=SurfaceSettings)
-    bumps: BumpSettings = field(default_factory=BumpSettings)
+    bumps: CandidateSettings = field(default_factory=CandidateSettings)
     operating_point: OperatingPoint = field(default_factory=OperatingPoint)
 
     def __post_init__(self) -> None:

@@ -10,7 +10,8 @@ class KnownLesion:
     """A known lesion, planted or annotated."""
 
     centre_lps_mm: Triple
-    size_mm: float
+    size_mm: float | None
+    """The largest diameter; None if it was not measured."""
     kind: str = ""
     medium: str = ""
     """"air", "fluid" or "level"."""

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import trimesh
 from scipy import ndimage
 
 from napari_polypcad.ct.candidates.surface import SurfaceSettings
@@ -9,6 +10,7 @@ from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.model.scoring import load_model
 from napari_polypcad.ct.pictures.cleansing import cleansed
 from napari_polypcad.ct.pipeline import Pipeline, detect
+from napari_polypcad.ct.review.detections import load_detection, save_detection
 from napari_polypcad.ct.scan import Scan
 from napari_polypcad.ct.segmentation.lumen import segment
 from napari_polypcad.ct.segmentation.volume import working_volume
@@ -78,6 +80,29 @@ def test_a_large_plain_lesion_scores_high_though_the_simulator_never_made_it(rad
     assert best.score > 0.8
     assert gaps_mm(best.centre_lps_mm, scan.grid.to_lps([[75, 80, 135]])) < radius_mm
     assert min(1.7 * radius_mm, 30) < best.size_mm < 2.3 * radius_mm
+
+
+def test_a_colon_with_no_candidate_gives_an_empty_result(tmp_path):
+    z, y, x = np.indices((110, 120, 140), np.float32)
+    ball = np.clip(0.5 + 34 - np.sqrt((z - 55) ** 2 + (y - 50) ** 2 + (x - 70) ** 2), 0, 1)
+    detection = detect(render_abdomen(ball, np.random.default_rng(0), fluid_share=0, noise_hu=0))
+    assert detection.candidates == []
+    save_detection(tmp_path / "d.npz", detection)
+    assert load_detection(tmp_path / "d.npz").candidates == []
+
+
+def test_patch_ring_and_long_axis_are_drawable_and_are_stored(tmp_path):
+    save_detection(tmp_path / "d.npz", detect(small_colon()[0]))
+    best = load_detection(tmp_path / "d.npz").candidates[0]
+    patch = trimesh.Trimesh(best.patch_lps_mm, best.patch_faces, process=False)
+    ring = trimesh.Trimesh(best.ring_lps_mm, best.ring_faces, process=False)
+    assert patch.body_count == 1
+    assert 0.3 < ring.area / patch.area < 1.3
+    assert gaps_mm(patch.triangles_center, ring.triangles_center).min() > 0
+    first, second = best.long_axis_lps_mm
+    assert np.linalg.norm(first - second) == pytest.approx(best.size_mm)
+    np.testing.assert_allclose((first + second) / 2, best.centre_lps_mm)
+    assert best.kind == "polyp"
 
 
 def test_invented_texture_without_a_shape_is_not_found():

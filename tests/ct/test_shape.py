@@ -74,13 +74,13 @@ def test_the_mesh_is_closed_across_slabs_and_has_the_right_area():
     solid = trimesh.Trimesh(mesh.vertices[:, ::-1], mesh.faces, process=False)
     assert solid.is_watertight
     assert solid.volume == pytest.approx(4 / 3 * np.pi * 25**3, rel=0.01)
-    assert vertex_graph(mesh.vertices, mesh.faces)[0].sum() == pytest.approx(4 * np.pi * 25**2, rel=0.01)
+    assert vertex_graph(mesh).areas.sum() == pytest.approx(4 * np.pi * 25**2, rel=0.01)
 
 
 def test_a_patch_covers_the_cap_and_its_ring_has_the_same_area():
     field = field_of(np.minimum(Z, FROM_CENTRE - 6), 1)
     mesh = extract_mesh(field, SEEN, 0.5)
-    graph = (mesh.vertices, *vertex_graph(mesh.vertices, mesh.faces))
+    graph = vertex_graph(mesh)
     index, _ = shape_at(field, mesh.vertices, 1)
     taken = np.zeros(len(index), bool)
     patch = adaptive_patch(int(mesh.vertices[:, 0].argmax()), np.linspace(-0.8, -0.5, 7), 20, index, graph, taken)

@@ -29,6 +29,7 @@ def detection_record(source: ScanSource, detection: Detection, read_seconds: flo
                 "size_mm": round(candidate.size_mm, 1),
                 "score": round(candidate.score, 4),
                 "flagged": detection.is_flagged(candidate),
+                "kind": candidate.kind,
                 "segment": segment_at(centreline.borders_mm, distance_mm),
                 "distance_mm": distance_mm,
             }

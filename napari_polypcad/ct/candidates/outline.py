@@ -222,13 +222,27 @@ def retrace(outlines: Outlines, field: np.ndarray, level: float, scales_mm: np.n
     return again
 
 
-def diameters(outlines: Outlines) -> tuple[np.ndarray, np.ndarray]:
-    """The long and short diameter of an ellipse through each rim, which a few stray spokes cannot stretch."""
+def _ellipses(outlines: Outlines) -> tuple[np.ndarray, np.ndarray]:
+    """Each rim's mean radius, and the second harmonic of its radii, which a few stray spokes cannot stretch."""
     radii, closed = outlines.spokes[..., RADIUS], outlines.spokes[..., CLOSED] > 0
     typical = np.maximum(np.median(radii, axis=1, keepdims=True), 0.5)
     radii = np.where(closed & (radii < 1.8 * typical), np.clip(radii, 0.6 * typical, 1.45 * typical), typical)
-    oval = 2 * np.abs((radii * np.exp(4j * np.pi * np.arange(SPOKES) / SPOKES)).mean(axis=1))
-    return 2 * (radii.mean(axis=1) + oval), 2 * (radii.mean(axis=1) - oval)
+    return radii.mean(axis=1), 2 * (radii * np.exp(4j * np.pi * np.arange(SPOKES) / SPOKES)).mean(axis=1)
+
+
+def diameters(outlines: Outlines) -> tuple[np.ndarray, np.ndarray]:
+    """The long and short diameter of an ellipse through each rim."""
+    radius, oval = _ellipses(outlines)
+    return 2 * (radius + np.abs(oval)), 2 * (radius - np.abs(oval))
+
+
+def long_axes(outlines: Outlines) -> np.ndarray:
+    """(n, 3) unit vectors along the long diameters."""
+    outs = np.empty((len(outlines.axes), SPOKES, 3))
+    for axis, own in zip(outlines.axes, outs, strict=True):
+        spoke_directions(axis, own)
+    turn = np.angle(_ellipses(outlines)[1])[:, None] / 2
+    return np.cos(turn) * outs[:, 0] + np.sin(turn) * outs[:, SPOKES // 4]
 
 
 def heights(outlines: Outlines) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_polypcad.ct.geometry.curvature import shape_at
-from napari_polypcad.ct.geometry.mesh import Mesh, extract_mesh
+from napari_polypcad.ct.geometry.mesh import Graph, extract_mesh, vertex_graph
 from napari_polypcad.progress import Progress, silent
 
 
@@ -18,7 +18,7 @@ class SurfaceSettings:
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    mesh: Mesh
+    graph: Graph
     iso_level: float
     scales_mm: tuple[float, ...]
     shape_index: np.ndarray
@@ -37,4 +37,4 @@ def extract_surface(
         progress("Meshing", 0.5 + 0.5 * done / len(settings.scales_mm))
         shapes.append(shape_at(field, mesh.vertices, scale_mm))
     shape_index, curvedness = (np.array(values) for values in zip(*shapes, strict=True))
-    return Surface(mesh, settings.iso_level, settings.scales_mm, shape_index, curvedness)
+    return Surface(vertex_graph(mesh), settings.iso_level, settings.scales_mm, shape_index, curvedness)

@@ -1,13 +1,16 @@
 """Triangle meshes of a level set."""
 
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from skimage.measure import marching_cubes
 
-from napari_polypcad.parallel.compiled import kernel
+from napari_polypcad.parallel.compiled import in_threads, kernel
 
-_SLAB = 24  # scikit-image holds the GIL, so it gets little at a time, and only where there is wall
+_CUBE_KINDS = 256
+_MAX_TRIANGLES_A_CUBE = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,56 +21,117 @@ class Mesh:
     """(m, 3) int32."""
 
 
+class Graph(NamedTuple):
+    """A mesh as kernels walk it: `others[starts[v]:starts[v + 1]]` holds the other two corners of each face at `v`."""
+
+    vertices: np.ndarray
+    areas: np.ndarray
+    """A third of the area of the faces at each vertex."""
+    starts: np.ndarray
+    others: np.ndarray
+
+
+@cache
+def _triangle_table() -> tuple[np.ndarray, np.ndarray]:
+    """scikit-image's triangles for each kind of cube, read from a row of all kinds.
+
+    Bit 4x + 2z + y of a kind says whether that corner lies above the level. Returns each kind's number of triangles,
+    and for each of their corners the cube's edge that it lies on: its first end (z, y, x), and its axis.
+    """
+    bits = np.unpackbits(np.arange(_CUBE_KINDS, dtype=np.uint8), bitorder="little")
+    row = np.moveaxis(bits.reshape(2 * _CUBE_KINDS, 2, 2), 0, -1).astype(np.float32)
+    points, faces, _, _ = marching_cubes(row, 0.5, method="lorensen")
+    triangles = points[faces]
+    cubes = triangles[..., 2].mean(axis=1).astype(int)
+    counts = np.bincount(cubes, minlength=2 * _CUBE_KINDS)[::2].copy()
+    edges = np.zeros((_CUBE_KINDS, _MAX_TRIANGLES_A_CUBE, 3, 4), np.int64)
+    for kind in range(_CUBE_KINDS):
+        own = triangles[cubes == 2 * kind] - [0, 0, 2 * kind]
+        edges[kind, : len(own), :, :3] = np.floor(own)
+        edges[kind, : len(own), :, 3] = (own % 1).argmax(axis=-1)
+    return counts, edges
+
+
 @kernel
-def _crossed_cubes(field: np.ndarray, seen: np.ndarray, level: float) -> np.ndarray:
-    """The imaged cubes that the level crosses, each marked at its far corner as scikit-image expects."""
-    crossed = np.zeros(field.shape, np.bool_)
-    above = np.empty(field.shape[2], np.uint8)
-    for k in range(1, field.shape[0]):
-        for j in range(1, field.shape[1]):
-            p, q, r, s = field[k, j], field[k, j - 1], field[k - 1, j], field[k - 1, j - 1]
-            for i in range(len(above)):
-                above[i] = (
-                    np.uint8(p[i] > level) + np.uint8(q[i] > level) + np.uint8(r[i] > level) + np.uint8(s[i] > level)
+def _crossed_cubes(start: int, stop: int, field: np.ndarray, seen: np.ndarray, level: float) -> np.ndarray:
+    """(n, 4): the first corner and the kind of each imaged cube that the level crosses, in the array's order."""
+    sides, threshold = np.empty(field.shape[2], np.uint8), np.float32(level)
+    found = []
+    for k in range(start, stop):
+        for j in range(field.shape[1] - 1):
+            p, q, r, s = field[k, j], field[k, j + 1], field[k + 1, j], field[k + 1, j + 1]
+            for i in range(len(sides)):
+                sides[i] = (
+                    (p[i] > threshold) | (q[i] > threshold) << 1 | (r[i] > threshold) << 2 | (s[i] > threshold) << 3
                 )
-            for i in range(1, len(above)):
-                if 0 < above[i - 1] + above[i] < 8:
-                    crossed[k, j, i] = seen[k, j, i] and seen[k - 1, j - 1, i - 1]
-    return crossed
+            for i in range(len(sides) - 1):
+                kind = sides[i] | sides[i + 1] << 4
+                if 0 < kind < _CUBE_KINDS - 1 and seen[k, j, i] and seen[k + 1, j + 1, i + 1]:
+                    found.append((k, j, i, kind))
+    cubes = np.empty((len(found), 4), np.int32)
+    for n, cube in enumerate(found):
+        cubes[n, 0], cubes[n, 1], cubes[n, 2], cubes[n, 3] = cube
+    return cubes
+
+
+@kernel
+def _triangulate(
+    field: np.ndarray, level: float, cubes: np.ndarray, counts: np.ndarray, edges: np.ndarray, faces: np.ndarray
+) -> np.ndarray:
+    """Fill `faces`, and return the vertices."""
+    vertices = np.empty((faces.size, 3), np.float32)
+    # Cubes come plane by plane, so two planes of edges are enough to share vertices between neighbours.
+    vertex_on = np.zeros((2, field.shape[1], field.shape[2], 3), np.int32)
+    plane_of = np.full(vertex_on.shape, -1, np.int32)
+    vertex_count = face_count = 0
+    for n in range(len(cubes)):
+        kind = cubes[n, 3]
+        for triangle in range(counts[kind]):
+            for corner in range(3):
+                k = cubes[n, 0] + edges[kind, triangle, corner, 0]
+                j = cubes[n, 1] + edges[kind, triangle, corner, 1]
+                i = cubes[n, 2] + edges[kind, triangle, corner, 2]
+                axis = edges[kind, triangle, corner, 3]
+                if plane_of[k % 2, j, i, axis] != k:
+                    plane_of[k % 2, j, i, axis], vertex_on[k % 2, j, i, axis] = k, vertex_count
+                    first, second = field[k, j, i], field[k + (axis == 0), j + (axis == 1), i + (axis == 2)]
+                    vertices[vertex_count, 0], vertices[vertex_count, 1], vertices[vertex_count, 2] = k, j, i
+                    vertices[vertex_count, axis] += (level - first) / (second - first)
+                    vertex_count += 1
+                faces[face_count, corner] = vertex_on[k % 2, j, i, axis]
+            face_count += 1
+    return vertices[:vertex_count].copy()
 
 
 def extract_mesh(field: np.ndarray, seen: np.ndarray, level: float) -> Mesh:
-    """Marching cubes. The mesh stays open where `seen` ends."""
-    vertices, faces = [np.empty((0, 3), np.float32)], [np.empty((0, 3), np.int32)]
-    count = 0
-    seam: dict[tuple[float, float], int] = {}
-    for first in range(0, len(field) - 1, _SLAB):
-        slab = slice(first, first + _SLAB + 1)
-        crossed = _crossed_cubes(field[slab], seen[slab], level)
-        if not crossed.any():
-            seam = {}
-            continue
-        points, triangles, _, _ = marching_cubes(field[slab], level, mask=crossed)
-        ids = np.full(len(points), -1, np.int32)
-        shared = np.flatnonzero(points[:, 0] == 0)
-        ids[shared] = [seam.get((y, x), -1) for y, x in points[shared, 1:].tolist()]
-        fresh = ids < 0
-        ids[fresh] = count + np.arange(fresh.sum())
-        count += int(fresh.sum())
-        last = points[:, 0] == _SLAB
-        seam = {(y, x): n for (y, x), n in zip(points[last, 1:].tolist(), ids[last].tolist(), strict=True)}
-        vertices.append(points[fresh] + np.array([first, 0, 0], np.float32))
-        faces.append(ids[triangles])
-    return Mesh(np.concatenate(vertices), np.concatenate(faces))
+    """Marching cubes (Lorensen and Cline 1987). scikit-image's own takes several times as long, and holds the GIL.
+
+    Parameters
+    ----------
+    field : (Z, Y, X) ndarray of float32
+    seen : (Z, Y, X) ndarray of bool
+        The mesh stays open where this ends.
+    level : float
+
+    Returns
+    -------
+    mesh : Mesh
+        With vertices as fractional array indices.
+    """
+    field, seen = np.ascontiguousarray(field), np.ascontiguousarray(seen)
+    counts, edges = _triangle_table()
+    cubes = np.concatenate(in_threads(_crossed_cubes, len(field) - 1, field, seen, level))
+    faces = np.empty((counts[cubes[:, 3]].sum(), 3), np.int32)
+    return Mesh(_triangulate(field, level, cubes, counts, edges, faces), faces)
 
 
 @kernel
-def vertex_graph(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each vertex's area, and its faces: `others[starts[v]:starts[v + 1]]` holds their other two corners."""
+def _faces_by_vertex(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     starts = np.zeros(len(vertices) + 1, np.int64)
     for corner in faces.ravel():
         starts[corner + 1] += 1
-    starts = np.cumsum(starts)
+    for vertex in range(len(vertices)):
+        starts[vertex + 1] += starts[vertex]
     filled = starts[:-1].copy()
     others = np.empty((faces.size, 2), np.int32)
     areas = np.zeros(len(vertices), np.float32)
@@ -83,3 +147,30 @@ def vertex_graph(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, n
             filled[own] += 1
             areas[own] += third
     return areas, starts, others
+
+
+def vertex_graph(mesh: Mesh) -> Graph:
+    return Graph(mesh.vertices, *_faces_by_vertex(mesh.vertices, mesh.faces))
+
+
+@kernel
+def _faces_touching(wanted: np.ndarray, avoided: np.ndarray, starts: np.ndarray, others: np.ndarray) -> np.ndarray:
+    is_used = np.zeros(len(starts), np.bool_)
+    for vertex in avoided:
+        is_used[vertex] = True
+    corners = []
+    for vertex in wanted:
+        for n in range(starts[vertex], starts[vertex + 1]):
+            if not (is_used[others[n, 0]] or is_used[others[n, 1]]):
+                corners.append(np.int32(vertex))
+                corners.append(others[n, 0])
+                corners.append(others[n, 1])
+        is_used[vertex] = True
+    return np.array(corners, np.int32)
+
+
+def piece_of(graph: Graph, vertex_ids: np.ndarray, *, without: np.ndarray | None = None) -> Mesh:
+    """The faces that touch any of `vertex_ids` and none of `without`, as a mesh of their own."""
+    avoided = vertex_ids[:0] if without is None else without
+    used, faces = np.unique(_faces_touching(vertex_ids, avoided, graph.starts, graph.others), return_inverse=True)
+    return Mesh(graph.vertices[used], faces.reshape(-1, 3).astype(np.int32))

@@ -79,7 +79,9 @@ class Case:
 def distances_to(polyps: Sequence[KnownLesion], points_lps_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(points, polyps) distances, and the polyps' sizes."""
     centres = np.reshape([polyp.centre_lps_mm for polyp in polyps], (-1, 3))
-    return np.linalg.norm(points_lps_mm[:, None] - centres, axis=2), np.array([polyp.size_mm for polyp in polyps])
+    return np.linalg.norm(points_lps_mm[:, None] - centres, axis=2), np.array(
+        [polyp.size_mm or 8.0 for polyp in polyps]
+    )
 
 
 def is_on(polyps: Sequence[KnownLesion], points_lps_mm: np.ndarray) -> np.ndarray:

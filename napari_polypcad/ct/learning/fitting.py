@@ -9,7 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from napari_polypcad.ct.candidates.bumps import PAPER_FEATURES
+from napari_polypcad.ct.candidates.finding import PAPER_FEATURES
 from napari_polypcad.ct.candidates.profiles import PROFILES
 from napari_polypcad.ct.candidates.texture import ABSOLUTE_TEXTURE_FEATURES
 from napari_polypcad.ct.learning.examples import Examples

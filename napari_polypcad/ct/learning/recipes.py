@@ -121,7 +121,7 @@ class CaseMaker:
             decoys=[polyp for polyp in made.known if is_planted and polyp.kind in DECOYS],
             ignored=made.ignored,
             simulated=is_planted,
-            scan_share=0.0 if self.is_rendered else min(len(surface.mesh.vertices) / _WHOLE_COLON_VERTICES, 1.0),
+            scan_share=0.0 if self.is_rendered else min(len(surface.graph.vertices) / _WHOLE_COLON_VERTICES, 1.0),
             centres_lps_mm=lumen.grid.to_lps(bumps.centres),
             sizes_mm=bumps.sizes_mm,
             features=bumps.features,

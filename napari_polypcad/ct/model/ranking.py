@@ -1,36 +1,90 @@
-"""From scored bumps to one ranked candidate a lesion."""
+"""From the scored table of candidates to one ranked candidate a lesion."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
+from scipy.special import expit
 
-from napari_polypcad.ct.candidates.bumps import Bumps
+from napari_polypcad.ct.candidates.finding import CandidateTable
 from napari_polypcad.ct.candidates.surface import Surface
+from napari_polypcad.ct.geometry.mesh import piece_of
 from napari_polypcad.ct.model.scoring import Model
 from napari_polypcad.ct.scan import Grid, Triple, triple
 
+Kind = Literal["polyp", "mass"]
 MAX_CANDIDATES = 300
-_PEER_LOGITS = 1.5
+MASS_FROM_MM = 30.0
+"""C-RADS calls a lesion of this size a mass."""
+# These three were chosen on planted polyps, to leave one mark on each.
+_PEER_LOGITS = 1.5  # outlines of a lesion that score within this of its best have a say in its centre and size
+_PEER_SIZE_SHARE = 0.75  # of the largest of them
+_OVERLAP_MARGIN_MM = 1.5
+
+
+def _no_faces() -> np.ndarray:
+    return np.empty((0, 3), np.int32)
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """One possible lesion. Positions and directions are DICOM patient coordinates, (x, y, z) in mm."""
+
     centre_lps_mm: Triple
     size_mm: float
     """The largest diameter, without a stalk."""
     score: float
+    """From 0 to 1. It ranks candidates, and is no probability."""
     axis_lps: Triple
     """The unit vector out of the wall."""
     features: dict[str, float]
     histograms: np.ndarray
+    """(2, bins): the shares of the patch's and the ring's area by shape index, from −1 to 1."""
     patch_lps_mm: np.ndarray
+    """(n, 3): the vertices of the piece of wall that bulges."""
     ring_lps_mm: np.ndarray
+    """(n, 3): the vertices of the wall around the patch."""
+    kind: Kind = "polyp"
+    patch_faces: np.ndarray = field(default_factory=_no_faces)
+    """(m, 3) rows of `patch_lps_mm`. There are none if only its points are known."""
+    ring_faces: np.ndarray = field(default_factory=_no_faces)
+    long_axis_lps_mm: np.ndarray | None = None
+    """(2, 3): the ends of the diameter that `size_mm` measures."""
+
+
+def kind_by_size(size_mm: float) -> Kind:
+    return "mass" if size_mm >= MASS_FROM_MM else "polyp"
+
+
+def _overlap(centre: np.ndarray, size: float, centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Whether the smaller of two lesions reaches a quarter of its diameter into the larger."""
+    reach = np.maximum(sizes, size) / 2 + np.minimum(sizes, size) / 4 + _OVERLAP_MARGIN_MM
+    offsets = centres - centre
+    return np.einsum("ij,ij->i", offsets, offsets) < reach**2
+
+
+def _lowest_peer_logit(best_logit: float) -> float:
+    """High scores differ widely and all mean a polyp, so there half the best will do."""
+    return best_logit - max(_PEER_LOGITS, best_logit / 2)
 
 
 def merge(
     centres_mm: np.ndarray, sizes_mm: np.ndarray, logits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Group the bumps of each lesion. Returns each lesion's best row, centre and size, best lesion first."""
+    """Group the rows that outline one lesion.
+
+    Parameters
+    ----------
+    centres_mm : (N, 3) ndarray
+    sizes_mm, logits : (N,) ndarray
+
+    Returns
+    -------
+    rows : (M,) ndarray of int
+        Each lesion's best row, best lesion first, for at most MAX_CANDIDATES.
+    centres_mm : (M, 3) ndarray
+    sizes_mm : (M,) ndarray
+    """
     unclaimed = np.ones(len(logits), bool)
     rows: list[int] = []
     centres, sizes = [], []
@@ -41,12 +95,11 @@ def merge(
             continue
         overlapping = unclaimed & _overlap(centres_mm[best], sizes_mm[best], centres_mm, sizes_mm)
         # A lobule can outscore its mass, so the extent comes from the larger of the outlines that score about as well.
-        good = logits[best] - _PEER_LOGITS if logits[best] < 0 else min(logits[best] - _PEER_LOGITS, logits[best] / 2)
-        peers = overlapping & (logits > good)
-        peers &= sizes_mm > 0.75 * sizes_mm[peers].max()
+        peers = np.flatnonzero(overlapping & (logits > _lowest_peer_logit(logits[best])))
+        peers = peers[sizes_mm[peers] > _PEER_SIZE_SHARE * sizes_mm[peers].max()]
         weights = np.exp(logits[peers] - logits[best])
-        centre = np.average(centres_mm[peers], axis=0, weights=weights)
-        size = float(np.average(sizes_mm[peers], weights=weights))
+        weights /= weights.sum()
+        centre, size = weights @ centres_mm[peers], float(weights @ sizes_mm[peers])
         unclaimed &= ~(overlapping | _overlap(centre, size, centres_mm, sizes_mm))
         rows.append(best)
         centres.append(centre)
@@ -54,24 +107,46 @@ def merge(
     return np.array(rows, int), np.reshape(centres, (-1, 3)), np.array(sizes)
 
 
-def _overlap(centre: np.ndarray, size: float, centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(centres - centre, axis=1) < np.maximum(sizes, size) / 2 + np.minimum(sizes, size) / 4 + 1.5
+def rank(table: CandidateTable, surface: Surface, grid: Grid, model: Model) -> list[Candidate]:
+    """Score every row of the table, and keep one candidate a lesion.
 
+    Parameters
+    ----------
+    table : CandidateTable
+    surface : Surface
+        The one on which the table was found.
+    grid : Grid
+        Of the lumen's arrays.
+    model : Model
 
-def rank(bumps: Bumps, surface: Surface, grid: Grid, model: Model) -> list[Candidate]:
-    columns, size_factors = model.read_profiles(bumps.features)
-    logits = model.logits(columns)
-    rows, centres, sizes = merge(bumps.centres, bumps.sizes_mm * size_factors, logits)
-    return [
-        Candidate(
-            centre_lps_mm=triple(grid.to_lps(centre)),
-            size_mm=float(size),
-            score=float(1 / (1 + np.exp(-logits[row]))),
-            axis_lps=triple(bumps.axes[row, ::-1]),
-            features={name: float(column[row]) for name, column in columns.items()},
-            histograms=bumps.patches[row].histograms,
-            patch_lps_mm=grid.to_lps(surface.mesh.vertices[bumps.patches[row].vertex_ids]),
-            ring_lps_mm=grid.to_lps(surface.mesh.vertices[bumps.patches[row].ring_ids]),
+    Returns
+    -------
+    candidates : list of Candidate
+        Best first.
+    """
+    if not len(table.sizes_mm):
+        return []
+    columns, size_factors = model.read_profiles(table.features)
+    logits, values = model.logits(columns), np.column_stack(list(columns.values()))
+    candidates = []
+    for row, centre, size_mm in zip(*merge(table.centres, table.sizes_mm * size_factors, logits), strict=True):
+        found = table.patches[row]
+        patch = piece_of(surface.graph, found.vertex_ids)
+        ring = piece_of(surface.graph, found.ring_ids, without=found.vertex_ids)
+        candidates.append(
+            Candidate(
+                centre_lps_mm=triple(grid.to_lps(centre)),
+                size_mm=float(size_mm),
+                score=float(expit(logits[row])),
+                axis_lps=triple(table.axes[row, ::-1]),
+                features=dict(zip(columns, values[row].tolist(), strict=True)),
+                histograms=found.histograms,
+                patch_lps_mm=grid.to_lps(patch.vertices),
+                ring_lps_mm=grid.to_lps(ring.vertices),
+                kind=kind_by_size(size_mm),
+                patch_faces=patch.faces,
+                ring_faces=ring.faces,
+                long_axis_lps_mm=grid.to_lps(centre + np.outer([-size_mm / 2, size_mm / 2], table.long_axes[row])),
+            )
         )
-        for row, centre, size in zip(rows, centres, sizes, strict=True)
-    ]
+    return candidates

@@ -119,6 +119,11 @@ class Model:
             columns[NETWORK_LOGIT] if self.networks else 0
         )
 
+    def completed(self, features: Mapping[str, float]) -> dict[str, float]:
+        """A stored candidate's features as `inputs`; one that was not computed then takes its mean in training."""
+        means = dict(zip(self.features, self.scaling[2].tolist(), strict=True)) | {NETWORK_LOGIT: 0.0}
+        return {name: features.get(name, means[name]) for name in self.inputs}
+
     @property
     def inputs(self) -> tuple[str, ...]:
         return (*self.features, NETWORK_LOGIT) if self.networks else self.features

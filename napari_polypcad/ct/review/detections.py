@@ -2,13 +2,13 @@
 
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from napari_polypcad.ct.colon.centreline import Centreline
 from napari_polypcad.ct.colon.wall import Wall
-from napari_polypcad.ct.model.ranking import Candidate
+from napari_polypcad.ct.model.ranking import Candidate, kind_by_size
 from napari_polypcad.ct.pipeline import Detection
 from napari_polypcad.ct.scan import Grid, triple
 from napari_polypcad.ct.settings import Settings
@@ -16,8 +16,15 @@ from napari_polypcad.storage.archive import pack_archive, reading_archive
 from napari_polypcad.storage.files import replacing
 from napari_polypcad.storage.home import data_folder
 
-FORMAT, FORMAT_VERSION = "polypcad detection", 1
-_CANDIDATE_ARRAYS = ("histograms", "patch_lps_mm", "ring_lps_mm")
+FORMAT, FORMAT_VERSION = "polypcad detection", 2
+_CANDIDATE_ARRAYS = {
+    "histograms": np.float32,
+    "patch_lps_mm": np.float32,
+    "ring_lps_mm": np.float32,
+    "patch_faces": np.int32,
+    "ring_faces": np.int32,
+}
+"""Each is stored as one array for all candidates. Version 1 has no faces."""
 _CENTRELINE_ARRAYS = [part.name for part in fields(Centreline) if part.type is np.ndarray]
 
 
@@ -30,13 +37,39 @@ def save_detection(path: Path, detection: Detection) -> None:
         write_detection(stream, detection)
 
 
+def _candidate_header(candidate: Candidate) -> dict[str, Any]:
+    return {
+        "centre": candidate.centre_lps_mm,
+        "size": candidate.size_mm,
+        "score": candidate.score,
+        "axis": candidate.axis_lps,
+        "features": candidate.features,
+        "kind": candidate.kind,
+        "long_axis": None if candidate.long_axis_lps_mm is None else candidate.long_axis_lps_mm.tolist(),
+    }
+
+
+def _stored_candidates(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> list[Candidate]:
+    parts = {name: np.split(arrays[name], np.cumsum(lengths, dtype=int)) for name, lengths in header["lengths"].items()}
+    return [
+        Candidate(
+            centre_lps_mm=triple(stored["centre"]),
+            size_mm=stored["size"],
+            score=stored["score"],
+            axis_lps=triple(stored["axis"]),
+            features=stored["features"],
+            kind=stored.get("kind") or kind_by_size(stored["size"]),
+            long_axis_lps_mm=np.array(stored["long_axis"]) if stored.get("long_axis") else None,
+            **{name: own[n] for name, own in parts.items()},
+        )
+        for n, stored in enumerate(header["candidates"])
+    ]
+
+
 def write_detection(stream: IO[bytes], detection: Detection) -> None:
     wall, centreline, candidates = detection.wall, detection.centreline, detection.candidates
     header = {
-        "candidates": [
-            {"centre": c.centre_lps_mm, "size": c.size_mm, "score": c.score, "axis": c.axis_lps, "features": c.features}
-            for c in candidates
-        ],
+        "candidates": [_candidate_header(candidate) for candidate in candidates],
         "lengths": {name: [len(getattr(c, name)) for c in candidates] for name in _CANDIDATE_ARRAYS},
         "grid": asdict(wall.grid),
         "borders_mm": centreline.borders_mm,
@@ -52,8 +85,8 @@ def write_detection(stream: IO[bytes], detection: Detection) -> None:
         "seen": np.packbits(wall.seen),
         **{name: getattr(centreline, name) for name in _CENTRELINE_ARRAYS},
         **{
-            name: np.concatenate([getattr(c, name) for c in candidates] or [[]], dtype=np.float32)
-            for name in _CANDIDATE_ARRAYS
+            name: np.concatenate([getattr(c, name) for c in candidates] or [[]]).astype(stored_as)
+            for name, stored_as in _CANDIDATE_ARRAYS.items()
         },
     }
     pack_archive(stream, FORMAT, FORMAT_VERSION, header, arrays)
@@ -61,15 +94,6 @@ def write_detection(stream: IO[bytes], detection: Detection) -> None:
 
 def load_detection(path: Path) -> Detection:
     with reading_archive(path, FORMAT, FORMAT_VERSION) as (header, arrays):
-        parts = [
-            np.split(arrays[name], np.cumsum(header["lengths"][name], dtype=int))[:-1] for name in _CANDIDATE_ARRAYS
-        ]
-        candidates = [
-            Candidate(
-                triple(c["centre"]), c["size"], c["score"], triple(c["axis"]), c["features"], histograms, patch, ring
-            )
-            for c, histograms, patch, ring in zip(header["candidates"], *parts, strict=True)
-        ]
         settings, field = Settings.from_json(header["settings"]), arrays["field"] / np.float32(255)
         seen = np.unpackbits(arrays["seen"], count=field.size).view(bool).reshape(field.shape)
         grid = Grid(triple(header["grid"]["spacing_mm"]), triple(header["grid"]["origin_lps_mm"]))
@@ -79,7 +103,7 @@ def load_detection(path: Path) -> Detection:
             doubts=tuple(header["doubts"]),
         )
         return Detection(
-            candidates,
+            _stored_candidates(header, arrays),
             Wall(field, seen, grid, settings.surface.iso_level),
             centreline,
             header["lumen_ml"],

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_polypcad.ct.candidates.bumps import PAPER_FEATURES
+from napari_polypcad.ct.candidates.finding import PAPER_FEATURES
 from napari_polypcad.ct.candidates.patches import GEOMETRIC_FEATURES
 from napari_polypcad.ct.candidates.texture import ABSOLUTE_TEXTURE_FEATURES, TEXTURE_FEATURES
 from napari_polypcad.ct.learning.cases import Case
