@@ -1,16 +1,20 @@
-"""Axial, coronal and sagittal pictures in radiological orientation."""
+"""Slices through a scan in any plane, in radiological orientation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from napari_polypcad.ct.geometry.sampling import sample_points
-from napari_polypcad.ct.pictures.drawing import CROSSHAIR_RGB, RGB, TEXT_RGB, Canvas
-from napari_polypcad.ct.scan import Scan
+from napari_polypcad.ct.geometry.raycast import unit
+from napari_polypcad.ct.geometry.sampling import sample
+from napari_polypcad.ct.pictures.drawing import CROSSHAIR_RGB, RGB, TEXT_RGB, Canvas, Pen, draw_caliper
+from napari_polypcad.ct.scan import UNSEEN, Scan
+from napari_polypcad.parallel.compiled import in_threads, kernel
 
-WINDOWS = {"Polyp": (1500, -200), "Soft tissue": (400, 40), "Under fluid": (2000, 400)}
+Window = tuple[float, float]
 """Width and level in HU."""
+WINDOWS: dict[str, Window] = {"Wide": (1500, -200), "Soft tissue": (400, 40), "Under fluid": (2000, 400)}
 PLANES = {
     "Axial": np.array([[1.0, 0, 0], [0, 1, 0]]),
     "Coronal": np.array([[1.0, 0, 0], [0, 0, -1]]),
@@ -18,15 +22,60 @@ PLANES = {
 }
 """The patient directions that run rightwards and downwards in each."""
 _DOT_REACH_MM = 0.55
+_SECOND_LETTER_FROM = 0.38  # the sine of 22.5°, as between the points of a compass
+_CROSSHAIR_GAP_MM = 12
+_SCALE_BARS_MM = (5, 10, 20, 50, 100)
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    name: str
+    directions: np.ndarray
+    """(2, 3): the patient directions that run rightwards and downwards."""
+
+
+def oblique_plane(name: str, normal_lps: np.ndarray) -> Plane:
+    """The plane across `normal_lps`, as the nearest standard plane tilted to it, so that it is never mirrored."""
+    normal = unit(normal_lps)
+    nearest = max(PLANES.values(), key=lambda directions: abs(np.cross(*directions) @ normal))
+    forward = normal * np.sign(np.cross(*nearest) @ normal)
+    rightwards = unit(nearest[0] - forward * (nearest[0] @ forward))
+    return Plane(name, np.array([rightwards, np.cross(forward, rightwards)]))
+
+
+def _across(line_lps_mm: np.ndarray, axis_lps: np.ndarray) -> np.ndarray:
+    """The direction at right angles to a line and to the axis, or to the line alone if the two are parallel."""
+    along = unit(line_lps_mm[1] - line_lps_mm[0])
+    across = np.cross(along, axis_lps)
+    return unit(across if np.linalg.norm(across) > 0.1 else np.cross(along, np.eye(3)[np.abs(along).argmin()]))
+
+
+def plane_through(line_lps_mm: np.ndarray, axis_lps: np.ndarray) -> Plane:
+    """The plane that holds a (2, 3) line, such as a lesion's diameter, and the lesion's axis out of the wall."""
+    return oblique_plane("Long axis", _across(line_lps_mm, axis_lps))
+
+
+def lesion_planes(line_lps_mm: np.ndarray, axis_lps: np.ndarray) -> tuple[Plane, Plane, Plane]:
+    """Three planes at right angles: along a lesion's diameter, across it, and parallel to the wall beneath."""
+    along = line_lps_mm[1] - line_lps_mm[0]
+    return (
+        plane_through(line_lps_mm, axis_lps),
+        oblique_plane("Short axis", along),
+        oblique_plane("En face", np.cross(along, _across(line_lps_mm, axis_lps))),
+    )
 
 
 def side_letter(direction_lps: np.ndarray) -> str:
-    axis = int(np.abs(direction_lps).argmax())
-    return ("RL", "AP", "IS")[axis][int(direction_lps[axis] > 0)]
+    """The side that a direction points to, such as "L"; two sides, the nearer first, if it is oblique."""
+    first, second, _ = np.argsort(-np.abs(direction_lps))
+    is_oblique = abs(direction_lps[second]) > _SECOND_LETTER_FROM * np.linalg.norm(direction_lps)
+    axes = (first, second) if is_oblique else (first,)
+    return "".join(("RL", "AP", "IS")[axis][int(direction_lps[axis] > 0)] for axis in axes)
 
 
-def window_limits(window: str) -> tuple[float, float]:
-    width, level = WINDOWS[window]
+def window_limits(window: str | Window) -> tuple[float, float]:
+    """The HU of black and of white."""
+    width, level = WINDOWS[window] if isinstance(window, str) else window
     return level - width / 2, level + width / 2
 
 
@@ -34,7 +83,8 @@ def window_limits(window: str) -> tuple[float, float]:
 class SliceView:
     """Where a picture's pixels lie in the patient."""
 
-    plane: str
+    plane: str | Plane
+    """One of `PLANES`, or any other."""
     centre_lps_mm: np.ndarray
     width: int
     height: int
@@ -42,75 +92,154 @@ class SliceView:
     """Across the shorter side."""
 
     @property
+    def name(self) -> str:
+        return self.plane if isinstance(self.plane, str) else self.plane.name
+
+    @property
+    def directions(self) -> np.ndarray:
+        return PLANES[self.plane] if isinstance(self.plane, str) else self.plane.directions
+
+    @property
     def mm_a_pixel(self) -> float:
         return self.field_of_view_mm / min(self.width, self.height)
 
-    @property
+    @cached_property
     def normal(self) -> np.ndarray:
-        return np.abs(np.cross(*PLANES[self.plane]))
+        """Towards the head, the back or the left, whichever is nearest."""
+        normal = np.cross(*self.directions)
+        return normal * np.sign(normal[np.abs(normal).argmax()])
 
     @property
     def _middle(self) -> np.ndarray:
         return (np.array([self.width, self.height]) - 1) / 2
 
     def to_lps(self, xy: np.ndarray) -> np.ndarray:
-        return self.centre_lps_mm + (xy - self._middle) * self.mm_a_pixel @ PLANES[self.plane]
+        return self.centre_lps_mm + (xy - self._middle) * self.mm_a_pixel @ self.directions
 
     def to_pixel(self, lps_mm: np.ndarray) -> np.ndarray:
-        return (lps_mm - self.centre_lps_mm) @ PLANES[self.plane].T / self.mm_a_pixel + self._middle
+        return (lps_mm - self.centre_lps_mm) @ self.directions.T / self.mm_a_pixel + self._middle
+
+    def height_mm(self, lps_mm: np.ndarray) -> np.ndarray:
+        """How far points lie from the plane, along its normal."""
+        return (lps_mm - self.centre_lps_mm) @ self.normal
+
+
+@kernel
+def _sample_plane(start: int, stop: int, hu: np.ndarray, steps: np.ndarray, values: np.ndarray) -> None:
+    depth, height, width = hu.shape
+    for row in range(start, stop):
+        for column in range(values.shape[1]):
+            z = steps[0, 0] + column * steps[1, 0] + row * steps[2, 0]
+            y = steps[0, 1] + column * steps[1, 1] + row * steps[2, 1]
+            x = steps[0, 2] + column * steps[1, 2] + row * steps[2, 2]
+            is_inside = -0.5 <= z <= depth - 0.5 and -0.5 <= y <= height - 0.5 and -0.5 <= x <= width - 0.5
+            values[row, column] = sample(hu, z, y, x) if is_inside else np.nan
 
 
 def slice_values(scan: Scan, view: SliceView) -> np.ndarray:
-    """HU, and NaN beyond the scan."""
+    """(height, width) HU, and NaN beyond the scan."""
     corner, across, down = scan.grid.to_index(view.to_lps(np.array([[0, 0], [1, 0], [0, 1]])))
-    rows = (corner + np.arange(view.height)[:, None] * (down - corner)).astype(np.float32)
-    columns = (np.arange(view.width)[:, None] * (across - corner)).astype(np.float32)
-    middle = (np.array(scan.hu.shape) - 1) / 2
-    row_inside = (np.abs(rows - middle) <= middle + 0.5)[:, np.isclose(across, corner)].all(axis=1)
-    column_inside = (np.abs(corner + columns - middle) <= middle + 0.5)[:, np.isclose(down, corner)].all(axis=1)
-    return np.where(row_inside[:, None] & column_inside, sample_points(scan.hu, rows[:, None] + columns), np.nan)
+    values = np.empty((view.height, view.width), np.float32)
+    in_threads(_sample_plane, view.height, scan.hu, np.array([corner, across - corner, down - corner]), values)
+    return values
+
+
+@kernel
+def _to_grey(values: np.ndarray, low: np.float32, gain: np.float32, grey: np.ndarray) -> None:
+    for n in range(len(values)):
+        level = (values[n] - low) * gain
+        grey[n] = min(level, np.float32(255)) if level > 0 else 0  # NaN fails the test, and is black
+
+
+def windowed(values: np.ndarray, window: str | Window) -> np.ndarray:
+    """Grey levels, as uint8, of the result of `slice_values`."""
+    low, high = window_limits(window)
+    grey = np.empty(values.shape, np.uint8)
+    _to_grey(values.ravel(), np.float32(low), np.float32(255 / (high - low)), grey.ravel())
+    return grey
+
+
+def hu_at(scan: Scan, lps_mm: np.ndarray) -> np.ndarray:
+    """The values of the voxels that hold (..., 3) points, without interpolation; NaN where nothing was imaged."""
+    index = np.rint(scan.grid.to_index(lps_mm)).astype(int)
+    inside = np.clip(index, 0, np.array(scan.hu.shape) - 1)
+    values = scan.hu[tuple(np.moveaxis(inside, -1, 0))]
+    return np.where((index == inside).all(axis=-1) & (values > UNSEEN), values, np.nan)
+
+
+def disc_statistics(
+    scan: Scan, centre_lps_mm: np.ndarray, directions: np.ndarray, radius_mm: float
+) -> tuple[float, float] | None:
+    """The mean and standard deviation of the HU in a disc that lies along two `directions`; None outside the scan."""
+    # Whole voxels, since interpolation would smooth the noise away.
+    line = np.linspace(-radius_mm, radius_mm, 2 * int(np.ceil(3 * radius_mm / min(scan.grid.spacing_mm))) + 1)
+    offsets = np.stack(np.meshgrid(line, line), axis=-1)
+    values = hu_at(scan, centre_lps_mm + offsets[np.linalg.norm(offsets, axis=-1) <= radius_mm] @ directions)
+    values = values[np.isfinite(values)]
+    return (float(values.mean()), float(values.std())) if len(values) else None
+
+
+def slice_title(scan: Scan, view: SliceView) -> str:
+    return f"Axial {scan.slice_number(view.centre_lps_mm)}" if view.name == "Axial" else view.name
+
+
+def draw_crosshair(pen: Pen, view: SliceView, lps_mm: np.ndarray) -> None:
+    """Four short arms, which leave the lesion between them free."""
+    side = min(view.width, view.height)
+    gap = float(np.clip(_CROSSHAIR_GAP_MM / view.mm_a_pixel, 10, side / 4))
+    arms = np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])[:, None] * np.array([gap, gap + side / 12])[:, None]
+    pen.lines(view.to_pixel(lps_mm) + arms, CROSSHAIR_RGB, opacity=0.8)
+
+
+def draw_sides(pen: Pen, view: SliceView) -> None:
+    """The patient's side at each edge, and a scale."""
+    (rightwards, downwards), width, height = view.directions, view.width, view.height
+    pen.write(4, height / 2, side_letter(-rightwards), "lm")
+    pen.write(width - 5, height / 2, side_letter(rightwards), "rm")
+    pen.write(width / 2, 3, side_letter(-downwards), "ma")
+    pen.write(width / 2, height - 3, side_letter(downwards), "md")
+    bar_mm = min(_SCALE_BARS_MM, key=lambda mm: abs(np.log(mm / view.field_of_view_mm * 7)))
+    pen.lines(np.array([5, height - 6, 5 + bar_mm / view.mm_a_pixel, height - 6]), TEXT_RGB, 2)
+    pen.write(5, height - 10, f"{bar_mm} mm", "ld", size=11)
 
 
 def draw_slice(
     scan: Scan,
     view: SliceView,
-    window: str = "Polyp",
+    window: str | Window = "Wide",
     *,
     crosshair_lps_mm: np.ndarray | None = None,
     dots: Sequence[tuple[np.ndarray, RGB]] = (),
     caliper_lps_mm: np.ndarray | None = None,
     remark: str = "",
 ) -> np.ndarray:
-    """With side labels and a scale. `dots` are sets of points, drawn where they lie in the plane."""
-    low, high = window_limits(window)
-    grey = np.nan_to_num(np.clip((slice_values(scan, view) - low) * (255 / (high - low)), 0, 255)).astype(np.uint8)
-    canvas, (width, height) = Canvas(np.repeat(grey[..., None], 3, axis=2)), (view.width, view.height)
+    """A slice with its title, sides and scale, for a report.
+
+    Parameters
+    ----------
+    scan, view
+        What to cut, and where.
+    window
+        One of `WINDOWS`, or width and level in HU.
+    crosshair_lps_mm : (3,) array, optional
+    caliper_lps_mm : (2, 3) array, optional
+        The ends of a measured line.
+    remark
+        Written in the lower right corner.
+
+    Returns
+    -------
+    (height, width, 3) array of uint8
+    """
+    canvas = Canvas(np.repeat(windowed(slice_values(scan, view), window)[..., None], 3, axis=2))
     for points, colour in dots:
-        for x, y in view.to_pixel(points[np.abs((points - view.centre_lps_mm) @ view.normal) < _DOT_REACH_MM]):
+        for x, y in view.to_pixel(points[np.abs(view.height_mm(points)) < _DOT_REACH_MM]):
             canvas.rectangle((x - 0.5, y - 0.5, x + 0.5, y + 0.5), colour)
     if crosshair_lps_mm is not None:
-        (x, y), gap = view.to_pixel(crosshair_lps_mm), min(12 / view.mm_a_pixel, min(width, height) / 4)
-        for line in (
-            (16, y, x - gap, y),
-            (x + gap, y, width - 16, y),
-            (x, 18, x, y - gap),
-            (x, y + gap, x, height - 18),
-        ):
-            canvas.line(line, (*CROSSHAIR_RGB, 150))
+        draw_crosshair(canvas, view, crosshair_lps_mm)
     if caliper_lps_mm is not None:
-        (x0, y0), (x1, y1) = view.to_pixel(caliper_lps_mm)
-        canvas.line((x0, y0, x1, y1), CROSSHAIR_RGB, 2)
-        canvas.write(x1 + 6, y1, f"{np.linalg.norm(np.subtract(*caliper_lps_mm)):.1f} mm", "lm", CROSSHAIR_RGB)
-
-    rightwards, downwards = PLANES[view.plane]
-    canvas.write(3, height / 2, side_letter(-rightwards), "lm")
-    canvas.write(width - 4, height / 2, side_letter(rightwards), "rm")
-    canvas.write(width / 2, 1, side_letter(-downwards), "ma")
-    canvas.write(width / 2, height - 2, side_letter(downwards), "md")
-    number = f" {scan.slice_number(view.centre_lps_mm)}" if view.plane == "Axial" else ""
-    canvas.write(3, 1, view.plane + number if width > 170 else view.plane[: 2 if number else 3] + number)
-    canvas.write(width - 4, height - 2, remark, "rd")
-    bar_mm = 10 if view.field_of_view_mm < 170 else 50
-    canvas.line((4, height - 5, 4 + bar_mm / view.mm_a_pixel, height - 5), TEXT_RGB, 2)
-    canvas.write(4, height - 7, f"{bar_mm} mm", "ld", size=11)
+        draw_caliper(canvas, view.to_pixel(caliper_lps_mm), caliper_lps_mm)
+    draw_sides(canvas, view)
+    canvas.write(4, 3, slice_title(scan, view))
+    canvas.write(view.width - 5, view.height - 3, remark, "rd")
     return canvas.pixels()

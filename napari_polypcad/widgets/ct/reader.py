@@ -36,7 +36,7 @@ class Loaded:
             "scale": self.scan.grid.spacing_mm,
             "translate": self.scan.grid.origin_mm,
             "units": ("mm",) * 3,
-            "contrast_limits": window_limits("Polyp"),
+            "contrast_limits": window_limits("Wide"),
             "interpolation2d": "linear",
             "rgb": False,
             "metadata": {METADATA_KEY: self},

@@ -18,7 +18,7 @@ _PLACE_SIZE_MM = 10.0
 
 @dataclass(frozen=True)
 class Display:
-    window: str = "Polyp"
+    window: str = "Wide"
     patches: bool = True
     attenuation: bool = False
     cleansing: bool = False

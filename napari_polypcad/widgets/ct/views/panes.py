@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_polypcad.ct.pictures.drawing import CROSSHAIR_RGB, PATCH_RGB, RGB, RING_RGB, Canvas
-from napari_polypcad.ct.pictures.inside import ATTENUATION_RGB, InsideView, look, paint
+from napari_polypcad.ct.pictures.inside import ATTENUATION_RGB, InsideView, look, paint, tints_of
 from napari_polypcad.ct.pictures.slices import SliceView, draw_slice
 from napari_polypcad.ct.review.marks import VERDICT_RGB
 from napari_polypcad.widgets.ct.state.focus import Focus
@@ -125,7 +125,9 @@ class InsidePane(PictureView):
             focus.looked.emit(self.seen)
         is_circling = focus.orbit is not None and focus.preview is None
         beneath = scan.scan if focus.display.attenuation else None
-        canvas = Canvas(paint(self.seen, beneath=beneath, tints=_patch_and_ring(focus) if is_circling else ()))
+        canvas = Canvas(
+            paint(self.seen, beneath=beneath, tints=tints_of(_patch_and_ring(focus), 0.4) if is_circling else ())
+        )
         if focus.display.patches and focus.orbit is None:
             self._ring_marks(canvas, self.seen)
         canvas.write(3, 1, "Preview" if focus.preview else f"{focus.distance_mm / 10:.0f} cm from rectum")
