@@ -38,7 +38,8 @@ def check_format(name: str, header: dict[str, Any], kind: str, version: int) -> 
 
 
 @contextmanager
-def _naming_damage(path: Path, kind: str) -> Iterator[None]:
+def naming_damage(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a missing or damaged file raises into one sentence for the user."""
     try:
         yield
     except FileNotFoundError as error:
@@ -50,7 +51,7 @@ def _naming_damage(path: Path, kind: str) -> Iterator[None]:
 @contextmanager
 def reading_archive(path: Path, kind: str, version: int) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
     """Yield the header and arrays. A key that the caller finds missing is reported as damage too."""
-    with _naming_damage(path, kind):
+    with naming_damage(path, kind):
         with path.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
             arrays = dict(stored)
         header = json.loads(arrays.pop("header").tobytes())
@@ -65,7 +66,7 @@ def write_json(path: Path, kind: str, version: int, content: dict[str, Any]) -> 
 
 @contextmanager
 def reading_json(path: Path, kind: str, version: int) -> Iterator[dict[str, Any]]:
-    with _naming_damage(path, kind):
+    with naming_damage(path, kind):
         content = json.loads(path.read_bytes())
         check_format(path.name, content, kind, version)
         yield content
