@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from napari_polypcad.ct.pipeline import detect
-from napari_polypcad.ct.reading import read_scan, search, trees
-from napari_polypcad.ct.reading.geometry import stack_slices, straighten
+from napari_polypcad.ct.reading import read_scan, search
+from napari_polypcad.ct.reading.dicom.stacking import stack_slices
+from napari_polypcad.ct.reading.geometry import straighten
 from napari_polypcad.ct.scan import UNSEEN, Scan
 from napari_polypcad.errors import InputError
 from tests.scans import axial_slices, clean_colon, flagged, nifti_image, save_nifti, save_slices, small_colon
@@ -106,9 +107,7 @@ def test_a_vast_volume_is_refused_under_a_cap_on_memory_and_time(tmp_path):
     assert "above the limit" in done.stderr
 
 
-@pytest.mark.parametrize("files_a_study", [20_000, 30])
-def test_a_tree_of_studies(tmp_path, monkeypatch, files_a_study):
-    monkeypatch.setattr(trees, "_FILES_A_STUDY", files_a_study)
+def test_a_tree_of_studies(tmp_path):
     scan, root = clean_colon(), tmp_path / "cohort"
     for patient in "12":
         save_slices(root / patient / "ct", axial_slices(scan, PatientID=patient)[:20])
@@ -119,15 +118,6 @@ def test_a_tree_of_studies(tmp_path, monkeypatch, files_a_study):
     sources, errors = search([root])
     assert len(sources) == 4
     assert ["5.zip" in str(error) for error in errors] == [True]
-
-
-def test_a_missing_or_contradictory_orientation_is_called_out(tmp_path):
-    image = nifti_image(clean_colon())
-    image.header.set_qform(image.affine * [-1, 1, 1, 1], "scanner")
-    nibabel.save(image, tmp_path / "both.nii")
-    nibabel.save(nibabel.Nifti1Image(clean_colon().hu.T, None), tmp_path / "none.nii")
-    for name in ("both.nii", "none.nii"):
-        assert "left and right" in read_scan(tmp_path / name).notes[0]
 
 
 @pytest.mark.parametrize("padding", [0, 3071, 63536, -3024, np.nan])

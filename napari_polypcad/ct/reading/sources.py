@@ -1,26 +1,34 @@
-"""Which scans a path holds, whatever their format."""
+"""A scan that has been found and not yet read, whatever its format."""
 
 import glob
 import hashlib
-import itertools
-import os
 import re
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
+from typing import get_args
 
-from napari_polypcad.ct.reading.containers import files_under, is_dicom
-from napari_polypcad.ct.reading.dicom import read_series
-from napari_polypcad.ct.reading.headers import position_named
-from napari_polypcad.ct.reading.series import Series, find_series
+from napari_polypcad.ct.reading.dicom.contents import Kind
+from napari_polypcad.ct.reading.dicom.series import Series
+from napari_polypcad.ct.reading.geometry import THICK_SLICE_MM
+from napari_polypcad.ct.reading.names import one_way, position_named
+from napari_polypcad.ct.reading.spacing import Stated, UnknownSpacing, check_body
 from napari_polypcad.ct.reading.values import as_hounsfield
-from napari_polypcad.ct.reading.volumes import VOLUME_SUFFIXES, read_volume
-from napari_polypcad.ct.scan import Scan
-from napari_polypcad.errors import InputError, NoColonScan
+from napari_polypcad.ct.reading.volumes import read_volume
+from napari_polypcad.ct.scan import Details, Position, Scan
+from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
+from napari_polypcad.storage.archive import reading_json, write_json
+from napari_polypcad.storage.home import data_folder
 
-_FILES_TO_SNIFF = 200
+FORMAT, FORMAT_VERSION = "polypcad stated spacing", 1
+_POSITION_OR_SUFFIX = re.compile(r"supine|prone|decubitus|\.nii(\.gz)?$|\.[a-z]+$", re.IGNORECASE)
+_ANY_SPACING = Stated((1.0, 1.0, 1.0))
+_SIMILAR_LENGTH = 0.8
 
 
 @dataclass(frozen=True)
@@ -28,91 +36,165 @@ class ScanSource:
     """One scan that can be read: a volume file, or a series in a folder or zip."""
 
     path: Path
+    """As the user gave it."""
     series: Series | None = None
+    stated: Stated = field(default_factory=Stated)
+    working_folder: Path = field(default_factory=Path.cwd, compare=False, repr=False)
+    """What a relative `path` starts from. A cluster's workers run in another."""
 
     @property
     def description(self) -> str:
         return f"{self.series.description}, {self.series.frames} slices" if self.series else self.path.name
 
     @cached_property
+    def _absolute(self) -> Path:
+        return self.working_folder / self.path
+
+    @cached_property
+    def _is_folder(self) -> bool:
+        return self.series is not None and self._absolute.is_dir()
+
+    @cached_property
     def location(self) -> Path:
         """The file, or the innermost folder that holds the whole series: `path` may be a tree of many patients."""
-        if self.series and self.path.is_dir():
-            return self.path / os.path.commonpath([Path(name).parent for name in self.series.files])
-        return self.path
-
-    def holds(self, file: Path) -> bool:
-        return bool(
-            self.series and file.is_relative_to(self.path) and str(file.relative_to(self.path)) in self.series.files
-        )
+        return self.path / self.series.folder if self.series and self._is_folder else self.path
 
     @property
     def label(self) -> str:
         return f"{self.location} ({self.series.description})" if self.series else str(self.path)
 
+    @cached_property
+    def position(self) -> Position | None:
+        if self.series:
+            return self.series.stack.position
+        return position_named(self.path.name) or position_named(self._absolute.parent.name)
+
+    @cached_property
+    def _path_key(self) -> str:
+        """Equal for `a_supine.nii` and `a_prone.nii`."""
+        return one_way(_POSITION_OR_SUFFIX.sub("", str((self.working_folder / self.location).resolve())))
+
+    @property
+    def study_key(self) -> str:
+        """Equal for the series of one examination: from the header, or else the path without the position."""
+        if self.series is None:
+            return self._path_key
+        return self.series.stack.study_key or one_way(self.series.stack.patient_key, self._path_key)
+
+    def details(self) -> Details:
+        """Who was scanned and when, from one file's header."""
+        if self.series is None:
+            return Details()
+        from napari_polypcad.ct.reading.dicom.images import read_details
+
+        return read_details(self._absolute, self.series.files[0])
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self.series.files if self.series else ())
+
+    def holds(self, file: Path) -> bool:
+        """Whether `file` is one of the series' slices."""
+        return file.is_relative_to(self.path) and file.relative_to(self.path).as_posix() in self._names
+
+    def files(self) -> list[Path]:
+        """All that the scan is read from."""
+        if self.series and self._is_folder:
+            return [self._absolute / name for name in self.series.files]
+        if self.path.suffix.lower() in (".mhd", ".nhdr"):  # their pixels lie in another file
+            return sorted(self._absolute.parent.glob(f"{glob.escape(self.path.stem)}.*"))
+        return [self._absolute]
+
     def signature(self, *more: object) -> str:
         """Changes with the files, this program's version and `more`. Unlike a scan's key, it needs no reading."""
-        files = [self.path / name for name in self.series.files] if self.series and self.path.is_dir() else [self.path]
-        if self.path.suffix.lower() in (".mhd", ".nhdr"):  # their pixels lie in another file
-            files += sorted(self.path.parent.glob(f"{glob.escape(self.path.stem)}.*"))
-        stats = [
-            (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-            for stat in (file.stat() for file in files if file.exists())
-        ]
-        state = version("napari-polypcad"), self.path.resolve(), self.series, stats, more
+        statuses = [file.stat() for file in self.files() if file.exists()]
+        changes = [(status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in statuses]
+        series = self.series and (self.series.description, self.series.unreadable)
+        place = (self.working_folder / self.location).resolve()
+        state = version("napari-polypcad"), place, series, self.stated or self._remembered(), changes, more
         return hashlib.sha256(repr(state).encode()).hexdigest()[:32]
 
-    def read(self, progress: Progress = silent) -> Scan:
-        progress("Reading", 0.0)
+    def stating(self, spacing_mm: Sequence[float] | None = None, orientation: str | None = None) -> "ScanSource":
+        """This source, with what the user knows in place of what its header says.
+
+        Parameters
+        ----------
+        spacing_mm : sequence of float, optional
+            Along the file's own axes: along a row, down a column, and between slices. One number stands for all.
+        orientation : str, optional
+            Towards which side of the patient each of those axes runs, as three of the letters L or R (left, right),
+            P or A (posterior, anterior) and S or I (superior, inferior). Axial DICOM from the feet up is "LPS".
+        """
+        return replace(self, stated=Stated.checked(spacing_mm, orientation))
+
+    @property
+    def _stated_path(self) -> Path:
+        file = self._absolute / self.series.files[0] if self.series and self._is_folder else self._absolute
+        status = file.stat()
+        name = one_way(str(file.resolve()), self.description, f"{status.st_size} {status.st_mtime_ns}")
+        return data_folder() / "spacings" / f"{name}.json"
+
+    def remember_stated(self) -> None:
+        """Keep what was stated in the data folder. It is used from now on, until the file is changed or moved."""
+        with suppress(OSError, InputError):  # then the user is asked again
+            write_json(self._stated_path, FORMAT, FORMAT_VERSION, asdict(self.stated))
+
+    def _remembered(self) -> Stated:
+        with suppress(OSError, InputError), reading_json(self._stated_path, FORMAT, FORMAT_VERSION) as content:
+            return Stated.checked(content["spacing_mm"], content["orientation"])
+        return Stated()
+
+    def _read(self, stated: Stated, progress: Progress) -> Scan:
         if self.series:
-            return as_hounsfield(read_series(self.path, self.series, progress))
-        return replace(as_hounsfield(read_volume(self.path)), position=position_named(self.path.name))
+            from napari_polypcad.ct.reading.dicom.slices import read_series  # pydicom is slow to import
 
+            return as_hounsfield(read_series(self._absolute, self.series, stated, progress))
+        return replace(as_hounsfield(read_volume(self._absolute, stated)), position=self.position)
 
-def is_volume(path: Path) -> bool:
-    return path.is_file() and path.name.lower().endswith(VOLUME_SUFFIXES)
-
-
-def looks_like_scan(path: Path) -> bool:
-    """A quick test, for deciding whether a dropped path is meant for this plugin."""
-    if path.is_dir():
-        return any(map(looks_like_scan, itertools.islice(files_under(path), _FILES_TO_SNIFF)))
-    return path.is_file() and (is_volume(path) or path.suffix.lower() == ".zip" or is_dicom(path))
-
-
-def find_scans(path: str | Path, progress: Progress = silent) -> list[ScanSource]:
-    """All scans at `path`, at least one. A single DICOM slice stands for its series."""
-    path = Path(path)
-    if not path.exists():
-        raise InputError("There is no such file or folder.")
-    try:
-        if is_volume(path):
-            return [ScanSource(path)]
-        if path.is_dir() or path.suffix.lower() == ".zip":
-            return [ScanSource(path, series) for series in find_series(path, progress)]
-        if not is_dicom(path):
-            raise NoColonScan("This is no CT scan: expected DICOM (file, folder or zip), NIfTI, NRRD or MHA.")
-        if path.name.upper() == "DICOMDIR":
-            return find_scans(path.parent, progress)
-        beside = find_series(path.parent, progress, nested=False)
-    except OSError as error:
-        raise InputError(f"The path cannot be read: {error.strerror}.") from error
-    if sources := [source for series in beside if (source := ScanSource(path.parent, series)).holds(path)]:
-        return sources
-    raise InputError("This DICOM file is no slice of a CT volume.")
-
-
-def read_scan(path: str | Path, progress: Progress = silent) -> Scan:
-    """Read the one scan at `path`. Use `find_scans` where there may be several."""
-    sources = find_scans(path, progress)
-    if len(sources) > 1:
-        raise InputError(f"There are {len(sources)} CT series here; choose one by naming one of its files.")
-    return sources[0].read(progress)
+    def read(self, progress: Progress = silent) -> Scan:
+        """Read the pixels. Raises `UnknownSpacing` if the spacing must be stated, and `InputError` otherwise."""
+        progress("Reading", 0.0)
+        stated = self.stated or self._remembered()
+        try:
+            scan = self._read(stated, progress)
+        except UnknownSpacing:
+            if stated.spacing_mm is None:
+                self._read(_ANY_SPACING, progress)  # what is no CT at all is refused as that, with no question asked
+            raise
+        return check_body(scan)
 
 
 def patient_of(source: ScanSource, scan: Scan) -> str:
     """From the DICOM header, or else the path without the word for the position: `a_supine` and `a_prone` are one."""
-    path = re.sub(
-        r"supine|prone|decubitus|\.nii(\.gz)?$|\.[a-z]+$", "", str(source.location.resolve()), flags=re.IGNORECASE
-    )
-    return scan.patient_key or hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+    return scan.patient_key or source._path_key
+
+
+def group_studies(sources: Iterable[ScanSource]) -> list[list[ScanSource]]:
+    """The sources by examination, in the order given."""
+    studies = defaultdict(list)
+    for source in sources:
+        studies[source.study_key].append(source)
+    return list(studies.values())
+
+
+def _best(sources: list[ScanSource]) -> ScanSource:
+    """Of the series that cover the most, the one with thin slices that is least processed and finest."""
+    lengths_mm = [s.series.z_range_mm[1] - s.series.z_range_mm[0] if s.series else 0.0 for s in sources]
+
+    def demerit(number: int) -> tuple[float, ...]:
+        if (series := sources[number].series) is None:
+            return (1.0,)
+        is_remade = series.stack.kind >= Kind.REFORMAT
+        is_short = lengths_mm[number] < _SIMILAR_LENGTH * max(lengths_mm)
+        return 0.0, is_remade, is_short, series.step_mm > THICK_SLICE_MM, series.stack.kind, series.step_mm
+
+    return sources[min(range(len(sources)), key=demerit)]
+
+
+def one_per_position(sources: Sequence[ScanSource]) -> list[ScanSource]:
+    """The best series of each position in one study, supine first, and then those whose position is not known."""
+    by_position = defaultdict(list)
+    for source in sources:
+        by_position[source.position].append(source)
+    known = [_best(by_position[position]) for position in get_args(Position) if position in by_position]
+    return known + by_position[None]

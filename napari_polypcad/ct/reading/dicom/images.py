@@ -1,0 +1,126 @@
+"""List DICOM files: which are CT slices, of which stack, and where."""
+
+import io
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pydicom
+from pydicom import uid
+from pydicom.tag import Tag
+
+from napari_polypcad.ct.reading.containers import DICOM_MARK_END, opened, starts_like_dicom
+from napari_polypcad.ct.reading.dicom.contents import IMAGE, Contents, Part, Stack
+from napari_polypcad.ct.reading.dicom.headers import (
+    details_of,
+    frame_acquisition_of,
+    is_enhanced,
+    numbers_of,
+    parsed_numbers,
+    stack_of,
+    text_of,
+)
+from napari_polypcad.ct.scan import Details
+from napari_polypcad.parallel.decoding import silence_pydicom
+
+_CT_IMAGES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
+_NO_SLICES = {"LOCALIZER", "SCREEN SAVE"}
+_STACK_KEYWORDS = """
+    SpecificCharacterSet ImageType SOPClassUID Modality SeriesDescription DerivationDescription PatientName PatientID
+    PatientBirthDate SliceThickness PatientPosition StudyInstanceUID SeriesInstanceUID SeriesNumber
+    ImageOrientationPatient Rows Columns PixelSpacing"""
+"""All that `_identify` looks at in a classic file. Files that agree in these bytes need no second parsing."""
+_STACK_TAGS = [int(Tag(keyword)) for keyword in _STACK_KEYWORDS.split()]
+_SOP_UID, _POSITION, _FRAMES = (int(Tag(name)) for name in ("SOPInstanceUID", "ImagePositionPatient", "NumberOfFrames"))
+_ORDER_TAGS = [int(Tag(name)) for name in ("AcquisitionNumber", "InstanceNumber", "AcquisitionTime")]
+_NOWHERE = (np.nan,) * 3
+_CHECKED_BYTES = 4096
+
+
+def _identify(header: pydicom.Dataset) -> Stack | str:
+    """The stack of a CT slice, or else the modality of another sound file."""
+    modality = text_of(header, "Modality")
+    sop_class = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+    may_be_slice = sop_class is None or any(known.startswith(sop_class) for known in _CT_IMAGES)  # even if cut short
+    if modality != "CT" and (len(modality) > 1 or not may_be_slice):
+        return modality
+    has_geometry = bool(numbers_of(header, "ImageOrientationPatient"))
+    if _NO_SLICES & set(header.get("ImageType") or ()) or not (may_be_slice or has_geometry):
+        return ""
+    return stack_of(header)
+
+
+def _checksum(stream: IO[bytes], pixels: bytes, sop_uid: Any) -> int:
+    """Of the file's UID and some pixels from its middle. Skipping ahead in a zip is slow, so there its first serve."""
+    if isinstance(stream, io.BufferedReader):
+        stream.seek((stream.tell() - len(pixels) + stream.seek(0, io.SEEK_END)) // 2)
+        pixels = stream.read(_CHECKED_BYTES)
+    return zlib.crc32(str(sop_uid).encode() + pixels)
+
+
+def _list_file(stream: IO[bytes], known: dict[tuple[Any, ...], Stack | str]) -> tuple[Stack | str, list[Any]]:
+    """What the file is, and a row of `IMAGE` for each slice in it. A damaged file raises."""
+    header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+    values = {int(tag): element.value for tag, element in header.items()}
+    shared = tuple(str(values.get(tag)) for tag in _STACK_TAGS)
+    if is_enhanced(header) or shared not in known:
+        known[shared] = _identify(header)
+    if isinstance(stack := known[shared], str):
+        return stack, []
+    pixels = stream.read(_CHECKED_BYTES)
+    if not pixels and header.file_meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
+        raise EOFError
+    checksum = _checksum(stream, pixels, values.get(_SOP_UID))
+    acquisition, instance, time = ((*parsed_numbers(values.get(tag)), 0)[0] for tag in _ORDER_TAGS)
+    if not is_enhanced(header):
+        position = parsed_numbers(values.get(_POSITION))
+        return stack, [(position if len(position) == 3 else _NOWHERE, 0, acquisition, instance, time, checksum)]
+    rows = []
+    for frame in range(len(header.get("PerFrameFunctionalGroupsSequence") or ())):
+        position = numbers_of(header, "ImagePositionPatient", frame) or _NOWHERE
+        rows.append((position, frame, frame_acquisition_of(header, frame) or acquisition, instance, time, checksum))
+    if len(rows) != int(parsed_numbers(values.get(_FRAMES, 1))[0]):
+        raise ValueError("frames without a position")
+    return stack, rows
+
+
+def list_files(container: Path, names: Sequence[str]) -> Contents:
+    """Sort the named files of a folder or zip by their headers. Files that are no DICOM are passed over."""
+    silence_pydicom()
+    contents = Contents()
+    known: dict[tuple[Any, ...], Stack | str] = {}
+    slices = defaultdict(list)
+    with opened(container) as open_file:
+        for name in names:
+            try:
+                with open_file(name) as stream:
+                    start = stream.read(DICOM_MARK_END)
+                    if not starts_like_dicom(start):
+                        contents.stubs += [name] if len(start) < DICOM_MARK_END else []
+                        continue
+                    stream.seek(0)
+                    stack, rows = _list_file(stream, known)
+            except Exception:  # pydicom raises many kinds on a damaged file; the reader is told of it
+                contents.damaged.append(name)
+                continue
+            if isinstance(stack, Stack):
+                folder, slash, own_name = name.rpartition("/")
+                slices[stack, folder + slash] += [(own_name, row) for row in rows]
+            elif stack and stack not in contents.modalities:
+                contents.modalities.append(stack)
+    for (stack, folder), own in slices.items():
+        contents.parts.append(Part(stack, folder, [name for name, _ in own], np.array([row for _, row in own], IMAGE)))
+    return contents
+
+
+def read_details(container: Path, name: str) -> Details:
+    """From one file's header; empty if it cannot be read any more."""
+    silence_pydicom()
+    try:
+        with opened(container) as open_file, open_file(name) as stream:
+            return details_of(pydicom.dcmread(stream, stop_before_pixels=True, force=True))
+    except Exception:  # as in `list_files`
+        return Details()
