@@ -98,9 +98,9 @@ def _recalled(path: Path) -> dict[str, Contents]:
         for signature, stored in header["batches"].items() if header["by"] == version("napari-polypcad") else ():
             remembered[signature] = Contents([], [], stored["stubs"], stored["modalities"])
             for fields, folder, names in stored["parts"]:
-                stack = Stack(*(tuple(value) if isinstance(value, list) else value for value in fields))
+                values: Any = [tuple(value) if isinstance(value, list) else value for value in fields]
                 images = arrays["images"][first_row : first_row + len(names)]
-                remembered[signature].parts.append(Part(stack, folder, names, images))
+                remembered[signature].parts.append(Part(Stack(*values), folder, names, images))
                 first_row += len(names)
         return remembered
     return {}

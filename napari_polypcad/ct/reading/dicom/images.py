@@ -92,7 +92,7 @@ def list_files(container: Path, names: Sequence[str]) -> Contents:
     silence_pydicom()
     contents = Contents()
     known: dict[tuple[Any, ...], Stack | str] = {}
-    slices = defaultdict(list)
+    slices: dict[tuple[Stack, str], list[tuple[str, Any]]] = defaultdict(list)
     with opened(container) as open_file:
         for name in names:
             try:

@@ -25,7 +25,7 @@ def _doubled(sorted_heights: np.ndarray) -> np.ndarray:
 
 
 def _is_even(heights: np.ndarray) -> bool:
-    return np.count_nonzero(_doubled(np.sort(heights))) < _FEWEST_DOUBLED
+    return bool(np.count_nonzero(_doubled(np.sort(heights))) < _FEWEST_DOUBLED)
 
 
 def _by_value(labels: np.ndarray) -> list[np.ndarray]:

@@ -58,6 +58,10 @@ class _Slice:
         return position if len(position) == 3 else (np.nan,) * 3
 
 
+def _frames(header: pydicom.Dataset) -> Iterator[np.ndarray | EncodedFrame]:
+    return encoded_frames(header, header.PixelData) if is_compressed(header) else iter_pixels(header)
+
+
 def _stored(open_file: Opener, series: Series, progress: Progress) -> Iterator[_Slice]:
     """The slices as their files hold them; a damaged file gives one without pixels."""
     for done, name in enumerate(series.files):
@@ -69,8 +73,7 @@ def _stored(open_file: Opener, series: Series, progress: Progress) -> Iterator[_
                 raise ValueError("changed since it was listed")
             if "TransferSyntaxUID" not in header.file_meta:
                 header.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
-            frames = encoded_frames(header, header.PixelData) if is_compressed(header) else iter_pixels(header)
-            for frame, pixels in enumerate(frames):
+            for frame, pixels in enumerate(_frames(header)):
                 if not series.chosen_frames or (name, frame) in series.chosen_frames:
                     yield _Slice(header, frame, pixels)
             del header.PixelData
