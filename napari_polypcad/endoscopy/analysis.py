@@ -1,5 +1,6 @@
 """One frame, from pixels to classes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -7,31 +8,51 @@ import numpy as np
 from scipy import ndimage
 
 from napari_polypcad.endoscopy.classifier import FrameModel, Prediction, load_model
-from napari_polypcad.endoscopy.networks import OnnxNetwork, shipped_outliner
-from napari_polypcad.endoscopy.outlining.outlines import find_outlines
+from napari_polypcad.endoscopy.networks import OnnxNetwork, Outliner, shipped_outliner
+from napari_polypcad.endoscopy.outlining.outlines import DEFAULT_SENSITIVITY, SURE_CONFIDENCE, Outline, find_outlines
 from napari_polypcad.endoscopy.outlining.quality import Flaw, find_flaw
 from napari_polypcad.endoscopy.outlining.refining import is_box, refine_outline
 from napari_polypcad.endoscopy.pictures import as_rgb
 from napari_polypcad.endoscopy.sources.masks import MAX_POLYPS, read_mask, split_polyps
-from napari_polypcad.endoscopy.view.crop import cut_crop
+from napari_polypcad.endoscopy.view.crop import SMALLEST_POLYP_PX, cut_crop, measurable_mask  # noqa: F401
 from napari_polypcad.endoscopy.view.field import View, bounding_box, find_view
 from napari_polypcad.errors import InputError
 
 Box = tuple[int, int, int, int]
 """row0, column0, row1, column1 in the frame; the ends are exclusive."""
 
-SMALLEST_POLYP_PX = 30
 NO_POLYP = "No polyp was found. That does not prove that there is none."
 
 
 @dataclass(frozen=True)
 class Models:
+    """What frames and clips are analysed with; by default the shipped models."""
+
     classifier: FrameModel = field(default_factory=load_model)
-    outliner: OnnxNetwork = field(default_factory=shipped_outliner)
+    outliner: Outliner = field(default_factory=shipped_outliner)
+    sensitivity: float = DEFAULT_SENSITIVITY
+    """From 0 to 1. More lists fainter marks."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.outliner, OnnxNetwork):
+            object.__setattr__(self, "outliner", Outliner(self.outliner, self.outliner))
+
+    @property
+    def name(self) -> str:
+        """Tells models apart by their content, as in "default 1a2b3c4d, outlines 5e6f7a8b"."""
+        digests = dict.fromkeys((self.outliner.careful.digest, self.outliner.quick.digest))
+        return f"{self.classifier.name}, outlines {'+'.join(digests)}"
+
+    def outlines(self, view: View, *, thorough: bool = True) -> list[Outline]:
+        """A view's polyps, by the careful network or else the quick one."""
+        network = self.outliner.careful if thorough else self.outliner.quick
+        return find_outlines(view, network, sensitivity=self.sensitivity, thorough=thorough)
 
 
 @dataclass(frozen=True)
 class Polyp:
+    """An outline in one frame, and its class."""
+
     number: int
     """Its value in the analysis's `outlines`."""
     box: Box
@@ -40,7 +61,12 @@ class Polyp:
     prediction: Prediction | None
     """None where no class can be given; the notes say why."""
     confidence: float | None = None
-    """Of an automatic outline: how sure the network is that this is a polyp, from 0.8 to 1. Not calibrated."""
+    """Of an automatic outline: the probability that it is a polyp."""
+
+    @property
+    def doubtful(self) -> bool:
+        """Whether this is an automatic mark that may well be no polyp. It then has no class."""
+        return self.confidence is not None and self.confidence < SURE_CONFIDENCE
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,21 +80,20 @@ class Analysis:
 
 
 def _searched(view: View, flaw: Flaw | None, models: Models, thorough: bool) -> Analysis:
-    found = [] if flaw in (Flaw.FOREIGN, Flaw.TINY) else find_outlines(view, models.outliner, thorough=thorough)
-    numbers = np.zeros(view.frame_shape, np.uint8)
+    found = [] if flaw in (Flaw.FOREIGN, Flaw.TINY) else models.outlines(view, thorough=thorough)
+    numbers, confidences = np.zeros(view.frame_shape, np.uint8), {}
     for number, outline in enumerate(found[:MAX_POLYPS], 1):
         numbers[view.to_frame(outline.mask) & (numbers == 0)] = number
-    analysis = judge(view, flaw, numbers, "automatic", models.classifier)
-    polyps = (replace(polyp, confidence=found[polyp.number - 1].confidence) for polyp in analysis.polyps)
-    return replace(analysis, polyps=tuple(polyps))
+        confidences[number] = outline.confidence
+    return judge(view, flaw, numbers, "automatic", models.classifier, confidences)
 
 
 def refined(view: View, rough: np.ndarray) -> np.ndarray:
     """`refine_outline` for a mask of the frame. One that cannot be refined stays as it is."""
-    in_view = view.from_frame(rough)
-    if np.count_nonzero(in_view) < SMALLEST_POLYP_PX:
+    in_view = measurable_mask(view, rough)
+    if in_view is None:
         return rough
-    tight = view.to_frame(refine_outline(view, in_view)) & rough
+    tight = view.to_frame(refine_outline(view, view.from_frame(rough))) & rough
     return tight if tight.any() else rough
 
 
@@ -82,19 +107,32 @@ def given_outlines(view: View, mask: np.ndarray, *, refine: bool = False) -> tup
     return numbers, changed
 
 
-def judge(view: View, flaw: Flaw | None, outlines: np.ndarray, origin: str, classifier: FrameModel | None) -> Analysis:
-    """Classify each numbered outline. With no `classifier` they are only listed."""
+def judge(
+    view: View,
+    flaw: Flaw | None,
+    outlines: np.ndarray,
+    origin: str,
+    classifier: FrameModel | None,
+    confidences: Mapping[int, float] | None = None,
+) -> Analysis:
+    """Classify each numbered outline. With no `classifier` they are only listed.
+
+    `confidences` holds those of the automatic outlines, by number; a doubtful one gets no class.
+    """
     polyps, notes = [], [f"The frame {flaw.value}, so it gets no class."] if flaw else []
     for number, place in enumerate(ndimage.find_objects(outlines), 1):
         if place is None:
             continue
         own = outlines == number
-        mask, prediction = view.from_frame(own) & view.inside, None
-        if flaw is None and np.count_nonzero(mask) >= SMALLEST_POLYP_PX:
-            prediction = classifier.predict(cut_crop(view, mask)) if classifier else None
-        elif flaw is None:
+        polyp = Polyp(number, bounding_box(own), origin, None, (confidences or {}).get(number))
+        mask = measurable_mask(view, own)
+        if polyp.doubtful:
+            notes.append(f"Mark {number} is doubtful: it may be no polyp, and gets no class.")
+        elif flaw is None and mask is None:
             notes.append(f"Outline {number} is too small or outside the field of view, so it gets no class.")
-        polyps.append(Polyp(number, bounding_box(own), origin, prediction))
+        elif flaw is None and mask is not None and classifier:
+            polyp = replace(polyp, prediction=classifier.predict(cut_crop(view, mask)))
+        polyps.append(polyp)
     if not polyps and flaw is not Flaw.FOREIGN:
         notes.append(NO_POLYP if origin == "automatic" else "No polyp is outlined.")
     return Analysis(view, flaw, outlines, tuple(polyps), tuple(notes))
@@ -110,9 +148,23 @@ def analyse_frame(
 ) -> Analysis:
     """Outline and classify the polyps of one frame.
 
-    `frame` is (rows, columns, 3) RGB. `mask`, an array of the frame's size or a file, is non-zero on polyps; without
-    it they are found automatically. With `refine` its outlines are taken as rough.
-    For `thorough`, see `find_outlines`.
+    Parameters
+    ----------
+    frame : (rows, columns, 3) ndarray
+        RGB, as the recorder saved it, with any text and borders.
+    mask : (rows, columns) ndarray or Path, optional
+        Non-zero on polyps. Without it they are found automatically.
+    models : Models, optional
+        By default the shipped ones.
+    refine : bool
+        Take the mask's outlines as rough, and tighten them. Rectangles always are.
+    thorough : bool
+        Outline with the careful network. Without it, the quick one of the video search is used.
+
+    Returns
+    -------
+    analysis : Analysis
+        Boxes and outlines are in the frame's pixels. The notes say why a polyp has no class.
     """
     models = models or Models()
     view = find_view(as_rgb(frame))

@@ -20,6 +20,7 @@ from napari_polypcad.endoscopy.video.search import analyse_clip
 from napari_polypcad.endoscopy.video.tracking import Sighting, Tracker
 from napari_polypcad.endoscopy.view.crop import cut_crop
 from napari_polypcad.endoscopy.view.field import bounding_box, find_view, resize, resize_mask
+from napari_polypcad.endoscopy.view.region import Region
 from napari_polypcad.errors import Cancelled, InputError
 from napari_polypcad.storage.archive import SHIPPED_MODELS
 
@@ -210,8 +211,8 @@ def test_two_polyps_keep_their_trails_through_a_gap():
     tracker = Tracker()
     for index in (0, 1, 2, 3, 10, 11):
         boxes = [(top, 10 * index, top + 40, 10 * index + 40) for top in (0, 60)][:: (-1) ** index]
-        tracker.follow([Sighting(index, index / 25, box) for box in boxes])
-    tracker.follow([Sighting(12, 12 / 25, (400, 400, 440, 440))])
+        tracker.follow([Sighting(index, index / 25, Region(box, b"")) for box in boxes])
+    tracker.follow([Sighting(12, 12 / 25, Region((400, 400, 440, 440), b""))])
     assert [[seen.box[0] for seen in trail.sightings] for trail in tracker.close_before(2)] == [
         [0] * 6,
         [60] * 6,
@@ -222,5 +223,5 @@ def test_two_polyps_keep_their_trails_through_a_gap():
 def test_a_false_mark_does_not_join_a_large_polyp_to_a_small_one():
     tracker = Tracker()
     for index, side in ((0, 140), (1, 140), (2, 140), (15, 80), (30, 50)):
-        tracker.follow([Sighting(index, index / 25, (0, 0, side, side))])
+        tracker.follow([Sighting(index, index / 25, Region((0, 0, side, side), b""))])
     assert [trail.sightings[0].index for trail in tracker.open] == [0, 30]

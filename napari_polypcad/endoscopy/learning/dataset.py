@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_polypcad.endoscopy.analysis import SMALLEST_POLYP_PX, given_outlines
+from napari_polypcad.endoscopy.analysis import Models, given_outlines
 from napari_polypcad.endoscopy.batch import Batch
 from napari_polypcad.endoscopy.classifier import NEOPLASTIC, NON_NEOPLASTIC
-from napari_polypcad.endoscopy.outlining.outlines import find_outlines
 from napari_polypcad.endoscopy.pictures import frame_key
 from napari_polypcad.endoscopy.sources.finding import Still, find_sources
 from napari_polypcad.endoscopy.sources.masks import read_mask
+from napari_polypcad.endoscopy.view.crop import measurable_mask
 from napari_polypcad.endoscopy.view.field import View, find_view
 from napari_polypcad.errors import InputError
 from napari_polypcad.parallel.threads import ordered_map
@@ -55,6 +55,8 @@ class ListedFrame:
     group: str
     """Frames that may show the same patient share one. Empty if unknown."""
     light: str = ""
+    stated: bool = True
+    """False if the group is a guess, such as the frame's folder. A guess never joins two stated groups."""
 
 
 def _letters(text: str) -> str:
@@ -71,7 +73,7 @@ def _load(still: Still, mask_path: Path | None, label: str) -> LabelledFrame:
     if label == NO_POLYP:
         return LabelledFrame(key, view, [])
     if mask_path is None:
-        surest = find_outlines(view)[:1]
+        surest = Models().outlines(view)[:1]
         return LabelledFrame(key, view, [(outline.mask, label == NEOPLASTIC) for outline in surest], outlined=False)
     values = read_mask(mask_path, frame.shape)
     if label == BY_MASK and set(np.unique(values).tolist()) - {0} != set(_MASK_CLASSES):
@@ -81,7 +83,7 @@ def _load(still: Still, mask_path: Path | None, label: str) -> LabelledFrame:
     for number in range(1, int(numbers.max()) + 1):
         own = numbers == number
         neoplastic = _MASK_CLASSES[int(values[own].max())] if label == BY_MASK else label == NEOPLASTIC
-        if np.count_nonzero(mask := view.from_frame(own) & view.inside) >= SMALLEST_POLYP_PX:
+        if (mask := measurable_mask(view, own)) is not None:
             polyps.append((mask, neoplastic if label else None))
     return LabelledFrame(key, view, polyps)
 

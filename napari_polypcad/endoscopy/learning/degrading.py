@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 from scipy import ndimage
 
-from napari_polypcad.endoscopy.analysis import SMALLEST_POLYP_PX
+from napari_polypcad.endoscopy.view.crop import SMALLEST_POLYP_PX
 from napari_polypcad.endoscopy.view.field import View
 
 

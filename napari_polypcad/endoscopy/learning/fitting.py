@@ -146,4 +146,4 @@ def train(table: PolypTable, method: str = "default") -> FrameModel:
         "lights": dict(Counter(light if light in ("WL", "NBI", "FICE") else "other" for light in table.light.tolist())),
         "notes": list(table.notes),
     }
-    return FrameModel(recipe.blocks, PAPER_FILTERS, fitted.scaling, fitted.scorer, card)
+    return FrameModel(recipe.blocks, PAPER_FILTERS, fitted.scaling, (fitted.scorer,), card)

@@ -4,17 +4,17 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
-from scipy.special import expit, logit
 
 from napari_polypcad.endoscopy.analysis import NO_POLYP, Models
-from napari_polypcad.endoscopy.classifier import Prediction
+from napari_polypcad.endoscopy.classifier import Prediction, pooled
 from napari_polypcad.endoscopy.clips import Clip
-from napari_polypcad.endoscopy.outlining.outlines import Outline, find_outlines
-from napari_polypcad.endoscopy.outlining.quality import Flaw, find_flaw, halved, sharpness
+from napari_polypcad.endoscopy.outlining.outlines import Outline
+from napari_polypcad.endoscopy.outlining.quality import Flaw, find_flaw
 from napari_polypcad.endoscopy.video.tracking import LONGEST_GAP_S, Sighting, Tracker, Trail
+from napari_polypcad.endoscopy.video.views import view_merit
 from napari_polypcad.endoscopy.view.crop import cut_crop
-from napari_polypcad.endoscopy.view.field import View, bounding_box, find_view
+from napari_polypcad.endoscopy.view.field import View, find_view
+from napari_polypcad.endoscopy.view.region import Region
 from napari_polypcad.parallel.threads import ordered_map
 from napari_polypcad.progress import Progress, silent
 
@@ -31,6 +31,8 @@ class Track:
     prediction: Prediction | None
     brief: bool
     """Seen in so few frames that it is more likely a false mark. It is listed, without a class."""
+    doubtful: bool = False
+    """It lasts, but may well be no polyp. It is listed, without a class."""
 
     def outline_at(self, index: int, outlines: np.ndarray) -> int | None:
         """Which of that frame's numbered outlines this polyp is: 0 if none, and None if it was not seen there."""
@@ -59,13 +61,9 @@ class _Look:
 
 
 def _look(view: View, outline: Outline, index: int, seconds: float) -> _Look:
-    """A view is good if the polyp is large, sharp, sure, well exposed and whole."""
-    grey, core = halved(view)
-    own = outline.mask[::2, ::2]
-    usable = (core & (grey > 50) & (grey < 235))[own].mean()
-    merit = np.sqrt(own.sum()) * sharpness(grey, ndimage.maximum_filter(own, 9) & core) * usable * outline.confidence**4
-    sighting = Sighting(index, seconds, view.box_in_frame(bounding_box(outline.mask)), outline.confidence)
-    return _Look(sighting, view, outline.mask, float(merit))
+    merit = view_merit(view, outline.mask) * outline.confidence**4
+    region = Region.from_view(view, outline.mask) or Region.of(np.ones((1, 1), bool))
+    return _Look(Sighting(index, seconds, region, outline.confidence, merit), view, outline.mask, merit)
 
 
 def _track(trail: Trail, looks: list[_Look], flaws: dict[int, Flaw | None], models: Models, short: bool) -> Track:
@@ -73,9 +71,7 @@ def _track(trail: Trail, looks: list[_Look], flaws: dict[int, Flaw | None], mode
     brief = not short and (len(seen) < _GLIMPSE_FRAMES or seen[-1].seconds - seen[0].seconds < _GLIMPSE_S)
     sound = [] if brief else [look for look in looks if flaws[look.sighting.index] is None]
     views = [models.classifier.predict(cut_crop(look.view, look.mask)) for look in sound]
-    # Views of one polyp are no independent evidence, so their log-odds are averaged and not added.
-    odds = [logit(np.clip(view.p_neoplastic, 1e-6, 1 - 1e-6)) for view in views]
-    prediction = Prediction(float(expit(np.mean(odds))), views[0].reasons) if views else None
+    prediction = pooled(views)
     return Track(0, tuple(seen), tuple(look.sighting.index for look in looks), prediction, brief)
 
 
@@ -103,7 +99,7 @@ def analyse_clip(
     def search(frame: tuple[int, np.ndarray]) -> tuple[int, Flaw | None, list[_Look]]:
         index, view = frame[0], find_view(frame[1])
         flaw = find_flaw(view)
-        outlines = find_outlines(view, chosen.outliner, thorough=False) if flaw in (None, Flaw.GREY) else []
+        outlines = chosen.outlines(view, thorough=False) if flaw in (None, Flaw.GREY) else []
         return index, flaw, [_look(view, outline, index, float(seconds[index])) for outline in outlines]
 
     tracker, tracks = Tracker(), []

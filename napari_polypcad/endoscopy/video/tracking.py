@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from napari_polypcad.endoscopy.analysis import Box
+from napari_polypcad.endoscopy.view.region import Region
 
 LONGEST_GAP_S = 1.0
 
@@ -19,8 +20,14 @@ _IMPOSSIBLE = 1e6
 class Sighting:
     index: int
     seconds: float
-    box: Box
+    region: Region
     confidence: float = 1.0
+    merit: float = 0.0
+    """How good a view of the polyp this is; more is better."""
+
+    @property
+    def box(self) -> Box:
+        return self.region.box
 
     @property
     def centre(self) -> complex:

@@ -9,6 +9,8 @@ from scipy import ndimage
 from napari_polypcad.endoscopy.view.field import View, bounding_box
 
 CROP_PX = 224
+SMALLEST_POLYP_PX = 30
+"""Of the view. A smaller outline has no surface to judge."""
 _MARGIN = 1.5  # the crop's side over the polyp's longer side
 _SMALLEST_SIDE_PX = 24
 _RING_PX = (6, 34)
@@ -33,6 +35,12 @@ class Crop:
     corner: tuple[int, int]
     side: int
     """The square of the view that the crop shows: its first (row, column), and its side."""
+
+
+def measurable_mask(view: View, outline: np.ndarray) -> np.ndarray | None:
+    """A boolean mask of the frame as one of the view; None if too little of it lies in the field to be classified."""
+    mask = view.from_frame(outline) & view.inside
+    return mask if np.count_nonzero(mask) >= SMALLEST_POLYP_PX else None
 
 
 def find_glare(rgb: np.ndarray) -> np.ndarray:

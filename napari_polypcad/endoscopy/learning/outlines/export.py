@@ -12,7 +12,7 @@ import torch
 from onnx import helper, numpy_helper
 
 from napari_polypcad.endoscopy.learning.outlines.network import ENCODER, Encoder, OutlineNetwork
-from napari_polypcad.endoscopy.networks import APPEARANCE_KIND, FORMAT_VERSION, OUTLINE_KIND
+from napari_polypcad.endoscopy.networks import APPEARANCE_KIND, OUTLINE_KIND
 from napari_polypcad.storage.files import replacing
 
 _OPSET = 20
@@ -53,7 +53,7 @@ def _export(module: torch.nn.Module, outputs: list[str], path: Path, kind: str, 
         )
     model = onnx.load_from_string(stream.getvalue())
     _halve_weights(model.graph)
-    helper.set_model_props(model, {"format": kind, "version": str(FORMAT_VERSION), "card": json.dumps(card)})
+    helper.set_model_props(model, {"format": kind, "version": "1", "card": json.dumps(card)})
     with replacing(path) as scratch:
         scratch.write_bytes(model.SerializeToString())
 

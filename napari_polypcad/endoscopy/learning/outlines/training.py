@@ -9,10 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_polypcad.endoscopy.learning.outlines.network import Encoder, OutlineNetwork
-from napari_polypcad.endoscopy.outlining.outlines import NETWORK_SIDE_PX, balanced, mean_colour
+from napari_polypcad.endoscopy.outlining.outlines import balanced, mean_colour
 from napari_polypcad.endoscopy.view.field import VIEW_SIDE_PX, View
 from napari_polypcad.progress import Progress, silent
 
+NETWORK_SIDE_PX = 336
 _CROP_PX = 224
 _BATCH = 8
 _SHARE_NEAR_POLYP = 0.75
