@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from napari_polypcad.ct.colon.routes import Tree, cheapest_routes
 from napari_polypcad.ct.scan import box_around, corner_of
-from napari_polypcad.ct.segmentation.pieces import CELL_MM
+from napari_polypcad.ct.segmentation.cores import CELL_MM
 
 _CORE_MM = 2.5
 _MIN_STRETCH_CELLS = 120

@@ -1,32 +1,62 @@
-"""Segmentation: the colon's lumen as a smooth field, 1 inside and 0 in tissue (the paper's u0)."""
+"""Segmentation: find the colon's lumen in a working volume."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_polypcad.ct.scan import UNSEEN, Grid, box_of, corner_of
-from napari_polypcad.ct.segmentation.contents import FLUID, GAS, LEVEL, LEVEL_REACH_MM, TISSUE, classify_contents
-from napari_polypcad.ct.segmentation.materials import TISSUE_HU, Materials, fit_materials, fluid_fraction
-from napari_polypcad.ct.segmentation.pieces import CELL_MM, Piece, choose_colon, find_pieces
-from napari_polypcad.ct.segmentation.volume import MARGIN, Volume, flat_step
-from napari_polypcad.errors import NoColonScan
-from napari_polypcad.parallel.compiled import in_threads, inlined, kernel
+from napari_polypcad.ct.scan import Grid, Triple
+from napari_polypcad.ct.segmentation.choosing import COLON, Group, choose_colon
+from napari_polypcad.ct.segmentation.contents import classify_contents
+from napari_polypcad.ct.segmentation.field import SATURATION, lumen_field
+from napari_polypcad.ct.segmentation.materials import Materials, fit_materials, gas_rim
+from napari_polypcad.ct.segmentation.pockets import YOUR_CHOICE, GasMap, Pocket, label_near, map_gas
+from napari_polypcad.ct.segmentation.regions import LUNG, Region, Regions, find_regions
+from napari_polypcad.ct.segmentation.volume import Volume
+from napari_polypcad.errors import InputError, NoColonScan
 from napari_polypcad.progress import Progress, silent
 
-SATURATION = 0.85
-"""A voxel with this share of air or fluid has likelihood 1, so that noise inside the lumen leaves no trace."""
 HALF_HEIGHT = 0.5 / SATURATION
 """The field's value midway between tissue and what is next to it: where sizes are measured."""
-_BUDGET = 48  # how far the lumen grows back from its core: 24 mm in gas, 12 mm in fluid
-_COST_IN_GAS, _COST_IN_FLUID = 2, 4
-_OTHER_ORGAN, _WANTED = 1, 2
 _STAGE = "Segmenting"
+_CHOICE_REACH_MM = 2
+_DOUBTFUL_LUNG_WALLED_SHARE = 0.7
+"""Lung with more wall than this is shown to the reader, in case it is colon."""
+
+_INSUFFLATED_ML_PER_MM, _INSUFFLATED_ML = 1.5, 600
+"""Gas for each mm of scan, and in all. Whole colonographies hold 4 to 5 ml/mm; the ordinary abdomen holds 0.7."""
+_ABDOMEN_MM = 150
+"""A shorter scan without lung may be any part of a colonography, so its gas decides nothing."""
+_CLEAN_WALLED_SHARE = 0.92
+"""Prepared colons have 0.95 or more. Faeces, whose gas has no wall, leave 0.8 to 0.9."""
+_ONE_PIECE_ML, _ONE_PIECE_SHARE, _PELVIS_SHARE = 100, 0.8, 1 / 3
+"""Gas that an obstruction holds back lies in one clean piece, which starts in the lowest part of the scan."""
+_HEAD_GAS_ML, _HEAD_BONE_HU, _HEAD_BONE_SHARE = 100, 900, 0.05
+
+_POORLY_DISTENDED_ML = 500
+_UNTAGGED_NOTE_MM2 = 1000
+_LEFT_OUT_NOTE_ML = 20
 
 
 @dataclass(frozen=True)
 class LumenSettings:
     fluid_hu: float = 0.0
     """The HU of tagged fluid; 0 measures it in the scan."""
+    included_lps_mm: tuple[Triple, ...] = ()
+    """Places in pockets of gas that the reader wants searched. They belong to one scan."""
+    excluded_lps_mm: tuple[Triple, ...] = ()
+
+    def choosing(self, pocket: Pocket, *, searched: bool) -> "LumenSettings":
+        """These settings with the reader's choice for one pocket, in place of any earlier one."""
+        place = pocket.place_lps_mm
+        included = tuple(other for other in self.included_lps_mm if other != place)
+        excluded = tuple(other for other in self.excluded_lps_mm if other != place)
+        if searched:
+            return replace(self, included_lps_mm=(*included, place), excluded_lps_mm=excluded)
+        return replace(self, included_lps_mm=included, excluded_lps_mm=(*excluded, place))
+
+    def without_choices(self) -> "LumenSettings":
+        """What carries over to another scan."""
+        return replace(self, included_lps_mm=(), excluded_lps_mm=())
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,200 +64,140 @@ class Lumen:
     """Arrays cropped to the colon. Across a cut they repeat the last imaged values, so that no wall appears."""
 
     field: np.ndarray
+    """float32: 1 in the lumen and 0 in tissue."""
     hu: np.ndarray
     seen: np.ndarray
+    """Whether each voxel was imaged."""
     grid: Grid
     materials: Materials
     volume_ml: float
     notes: tuple[str, ...]
+    gas: GasMap | None = None
+    is_colonography: bool = True
+    """False if the colon was not insufflated. The first note then says so."""
+    is_oriented: bool = True
+    """False if the file does not say which side and end of the patient is which."""
 
 
-@kernel
-def _regrow(
-    contents: np.ndarray, labels: np.ndarray, roles: np.ndarray, reached: np.ndarray, budget: np.ndarray
-) -> None:
-    """Grow the wanted cores back to the wall, into `budget`; note in `reached` the other cores that were met."""
-    height, width = contents.shape[1:]
-    left, kinds = budget.ravel(), contents.ravel()
-    queue = []
-    for k in range(labels.shape[0]):
-        for j in range(labels.shape[1]):
-            for i in range(labels.shape[2]):
-                if roles[labels[k, j, i]] == _WANTED:
-                    queue.append(((k * height + j) * width + i) * CELL_MM)
-                    left[queue[-1]] = _BUDGET
-    for at in queue:
-        for step in (1, -1, width, -width, height * width, -height * width):
-            near = at + step
-            cost = _COST_IN_GAS if kinds[near] == GAS else _COST_IN_FLUID
-            if left[near] == 0 and GAS <= kinds[near] <= FLUID and left[at] > cost:
-                label = labels[
-                    near // (height * width) // CELL_MM, near // width % height // CELL_MM, near % width // CELL_MM
-                ]
-                if roles[label] == _OTHER_ORGAN:
-                    reached[label] = True
-                else:
-                    left[near] = left[at] - cost
-                    queue.append(near)
+def _is_colonography(colon: list[Group], regions: Regions, volume: Volume) -> bool:
+    gas_ml = sum(group.gas_ml for group in colon)
+    members = [member for group in colon for member in group.members]
+    is_clean = sum(member.walled_share * member.gas_ml for member in members) > _CLEAN_WALLED_SHARE * gas_ml
+    needed_ml = min(_INSUFFLATED_ML_PER_MM * volume.length_mm, _INSUFFLATED_ML)
+    if gas_ml >= (needed_ml if is_clean else 2 * needed_ml):
+        return True
+    has_lung = any(member.kind == LUNG and member.core for member in regions.members)
+    if volume.length_mm < _ABDOMEN_MM and not has_lung:
+        return is_clean
+    largest = max(colon, key=lambda group: group.gas_ml)
+    is_one_piece = largest.gas_ml > max(_ONE_PIECE_ML, _ONE_PIECE_SHARE * gas_ml)
+    return bool(is_clean and is_one_piece and largest.points[:, 0].min() < _PELVIS_SHARE * len(volume.hu))
 
 
-def _colon_mask(contents: np.ndarray, labels: np.ndarray, pieces: list[Piece], chosen: list[Piece]) -> np.ndarray:
-    """Adds to `chosen` the wide pockets that open into it, such as a flooded cecum behind a fold."""
-    while True:
-        roles = np.zeros(labels.max() + 1, np.uint8)
-        roles[[piece.label for piece in pieces]] = _OTHER_ORGAN
-        roles[[piece.label for piece in chosen]] = _WANTED
-        reached = np.zeros(len(roles), bool)
-        _regrow(contents, labels, roles, reached, budget := np.zeros(contents.shape, np.uint8))
-        joined = [p for p in pieces if reached[p.label] and p.radius_mm >= 9 and not p.is_lung and not p.is_outside]
-        if not joined:
-            return np.not_equal(budget, 0, out=budget.view(bool))
-        chosen += joined
-
-
-@inlined
-def _likelihood(hu: np.ndarray, air_hu: float, fluid_map: np.ndarray, k: int, j: int, i: int) -> float:
-    if hu[k, j, i] < TISSUE_HU:
-        fraction = (TISSUE_HU - hu[k, j, i]) / (TISSUE_HU - air_hu)
-    else:
-        fraction = fluid_fraction(hu, fluid_map, k, j, i)
-    return min(max(fraction / SATURATION, 0.0), 1.0)
-
-
-@kernel
-def _fill_mask(
-    start: int,
-    stop: int,
-    field: np.ndarray,
-    corner: np.ndarray,
-    mask: np.ndarray,
-    hu: np.ndarray,
-    contents: np.ndarray,
-    air_hu: float,
-    fluid_map: np.ndarray,
-) -> np.ndarray:
-    """Likelihoods in the mask. Returns the (n, 3) voxels of its rim."""
-    z, y, x = corner
-    rim = []
-    for k in range(z + start, z + stop):
-        for j in range(y, y + field.shape[1]):
-            row = mask[k, j]
-            for i in range(x, x + field.shape[2]):
-                if row[i]:
-                    is_level = contents[k, j, i] == LEVEL
-                    field[k - z, j - y, i - x] = 1 if is_level else _likelihood(hu, air_hu, fluid_map, k, j, i)
-                    if not (
-                        mask[k - 1, j, i]
-                        and mask[k + 1, j, i]
-                        and mask[k, j - 1, i]
-                        and mask[k, j + 1, i]
-                        and row[i - 1]
-                        and row[i + 1]
-                    ):
-                        rim.append(k)
-                        rim.append(j)
-                        rim.append(i)
-    return np.array(rim, np.int64).reshape(-1, 3)
-
-
-@kernel
-def _fill_slopes(
-    field: np.ndarray,
-    corner: np.ndarray,
-    rim: np.ndarray,
-    hu: np.ndarray,
-    contents: np.ndarray,
-    air_hu: float,
-    fluid_map: np.ndarray,
-) -> None:
-    """Likelihoods downhill from the rim: the slope of a neighbouring organ's wall is never climbed."""
-    z, y, x = corner
-    queue = [(rim[n, 0], rim[n, 1], rim[n, 2], 0) for n in range(len(rim))]
-    for c, b, a, depth in queue:
-        for dk, dj, di in ((1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1), (0, 0, -1)):
-            k, j, i = c + dk, b + dj, a + di
-            if field[k - z, j - y, i - x] == 0 and contents[k, j, i] == TISSUE and hu[k, j, i] > UNSEEN:
-                value = _likelihood(hu, air_hu, fluid_map, k, j, i)
-                if 0 < value < field[c - z, b - y, a - x] + 0.05:
-                    field[k - z, j - y, i - x] = value
-                    if depth < 3 and value > 0.15:
-                        queue.append((k, j, i, depth + 1))
-
-
-@kernel
-def _add_interface_confidence(field: np.ndarray, hu: np.ndarray, down: int) -> None:
-    """Between air above AND fluid below, a voxel is lumen whatever it measures. This closes the gutter."""
-    span = LEVEL_REACH_MM * down
-    pairs = []
-    for at in range(abs(span), len(field) - abs(span)):
-        if field[at] > 0.2 and field[at + span] > 0.2 and hu[at] < TISSUE_HU < hu[at + span]:
-            pairs.append((at, min(field[at], field[at + span])))
-    for at, confidence in pairs:
-        for step in range(1, LEVEL_REACH_MM):
-            field[at + step * down] = max(field[at + step * down], confidence)
-
-
-@kernel
-def _continue_past_cuts(field: np.ndarray, hu: np.ndarray, seen: np.ndarray, step: int) -> None:
-    """Repeat the last known values for MARGIN voxels along one axis; in a narrow gap the nearer side wins."""
-    fronts = []
-    for at in range(step, len(hu) - step):
-        if seen[at] and not (seen[at - step] and seen[at + step]):
-            fronts.append((at, step))
-            fronts.append((at, -step))
-    for _ in range(MARGIN):
-        advanced = []
-        for at, onward in fronts:
-            if 0 <= at + onward < len(hu) and hu[at + onward] == UNSEEN:
-                hu[at + onward], field[at + onward] = hu[at], field[at]
-                advanced.append((at + onward, onward))
-        fronts = advanced
-
-
-def _notes(materials: Materials, gas_ml: float, is_cut: bool, left_out_ml: float) -> tuple[str, ...]:
+def _notes(searched: list[Region], gas: GasMap, materials: Materials, is_colonography: bool) -> tuple[str, ...]:
+    gas_ml = sum(region.gas_ml for region in searched)
+    left_out_ml = sum(pocket.ml for pocket in gas.pockets if not pocket.is_searched and pocket.reason != LUNG)
     notes = []
-    if is_cut:
-        notes.append("The colon runs past what was imaged; only the imaged part was searched.")
-    if gas_ml < 500:
+    if not is_colonography:
+        notes.append(
+            f"This scan is no CT colonography: it shows no cleansed, insufflated colon, only {gas_ml:.0f} ml of gas. "
+            "Its marks cannot be relied on, and a lack of marks excludes nothing."
+        )
+    elif gas_ml < _POORLY_DISTENDED_ML:
         notes.append(
             f"Only {gas_ml:.0f} ml of gas was found: the colon is poorly distended or partly imaged, "
             "so a lack of marks does not exclude polyps."
         )
-    if materials.untagged_mm2 > 1000:
+    if any(region.is_cut for region in searched):
+        notes.append("The colon runs past what was imaged; only the imaged part was searched.")
+    if len(materials.untagged_lps_mm) > _UNTAGGED_NOTE_MM2:
         notes.append("Fluid is untagged or too faintly tagged in places; the wall beneath it was not searched.")
-    if left_out_ml > 20:
-        notes.append(f"{left_out_ml:.0f} ml of gas was taken for stomach or small bowel and not searched.")
+    if left_out_ml > _LEFT_OUT_NOTE_ML:
+        notes.append(f"{left_out_ml:.0f} ml of gas and fluid was left out as stomach or small bowel, and not searched.")
     return tuple(notes)
 
 
+def _with_choices(
+    organs: dict[int, str], regions: Regions, settings: LumenSettings, grid: Grid
+) -> tuple[np.ndarray, dict[int, str]]:
+    """Whether each label is searched, and why, once the reader has had a say."""
+    reasons = organs | {
+        member.label: LUNG
+        for member in regions.members
+        if member.kind == LUNG and member.walled_share > _DOUBTFUL_LUNG_WALLED_SHARE
+    }
+    is_searched = np.zeros(np.iinfo(regions.labels.dtype).max + 1, bool)
+    is_searched[[label for label, organ in organs.items() if organ == COLON]] = True
+    for places, wanted in ((settings.excluded_lps_mm, False), (settings.included_lps_mm, True)):
+        for place in places:
+            label = label_near(regions.labels, grid.to_index(place), _CHOICE_REACH_MM)
+            if label in reasons and is_searched[label] != wanted:
+                is_searched[label], reasons[label] = wanted, YOUR_CHOICE
+    return is_searched, reasons
+
+
+def _refuse_a_head(colon: list[Group], volume: Volume) -> None:
+    if sum(group.gas_ml for group in colon) < _HEAD_GAS_ML:
+        bone_share = np.mean(volume.body_sample(4) > _HEAD_BONE_HU)
+        if bone_share > _HEAD_BONE_SHARE:
+            raise NoColonScan("No colon was found: the gas in this scan lies among bone, as in a head.")
+
+
 def segment(volume: Volume, settings: LumenSettings = LumenSettings(), progress: Progress = silent) -> Lumen:
-    """Find the colon in a working volume (Fiori et al., section II-A)."""
+    """Find the colon's lumen: its gas and tagged fluid, however narrow or broken.
+
+    Parameters
+    ----------
+    volume : Volume
+        From `working_volume`.
+    settings : LumenSettings, optional
+    progress : callable, optional
+        Called with a stage's name and the share done.
+
+    Returns
+    -------
+    Lumen
+        On a 1 mm grid cropped to the colon.
+
+    Raises
+    ------
+    NoColonScan
+        If the scan shows no bowel with gas in it.
+
+    References
+    ----------
+    Fiori, Musé and Sapiro, "A Complete System for Candidate Polyps Detection in Virtual Colonoscopy", section II-A.
+    """
     progress(_STAGE, 0.2)
-    materials = fit_materials(volume, fluid_hu=settings.fluid_hu or None)
-    contents = classify_contents(volume, materials)
+    edge = gas_rim(volume)
+    materials = fit_materials(volume, edge, fluid_hu=settings.fluid_hu or None)
+    contents = classify_contents(volume, materials, edge)
     progress(_STAGE, 0.4)
-    labels, pieces = find_pieces(volume.hu, contents, materials.air_hu)
-    chosen = choose_colon(pieces, labels)
-    progress(_STAGE, 0.6)
-    mask = _colon_mask(contents, labels, pieces, chosen)
-    box = box_of(mask, MARGIN)
-    gas_ml = np.count_nonzero(contents[box][mask[box]] == GAS) * volume.grid.voxel_ml
-    if gas_ml < 100 and np.mean(volume.hu[::3, ::3, ::3][volume.hull] > 900) > 0.05:
-        raise NoColonScan("No colon was found: the gas in this scan lies among bone, as in a head.")
+    regions = find_regions(volume, contents, materials, edge)
+    organs, colon = choose_colon(regions)
+    _refuse_a_head(colon, volume)
+    is_searched, reasons = _with_choices(organs, regions, settings, volume.grid)
+    searched = [region for region in regions.members if is_searched[region.label]]
+    if not any(region.core for region in searched):
+        raise InputError("All of the colon has been excluded; include a part of it again.")
 
-    progress(_STAGE, 0.8)
-    hu = volume.hu[box].copy()
-    field = np.zeros(hu.shape, np.float32)
-    measured = volume.hu, contents, materials.air_hu, materials.fluid_map
-    rim = np.concatenate(in_threads(_fill_mask, len(field), field, corner_of(box), mask, *measured))
-    _fill_slopes(field, corner_of(box), rim, *measured)
-    if materials.fluid_hu is not None:
-        _add_interface_confidence(field.ravel(), hu.ravel(), flat_step(hu, materials.gravity))
-    seen = hu > UNSEEN
-    for direction in ((1, 0, 0), (0, 1, 0), (0, 0, 1)):
-        _continue_past_cuts(field.ravel(), hu.ravel(), seen.ravel(), flat_step(hu, direction))
-
-    left_out_ml = sum(p.gas_ml for p in pieces if p not in chosen and not p.is_lung and not p.is_outside)
-    notes = _notes(materials, gas_ml, any(piece.is_cut for piece in chosen), left_out_ml)
-    volume_ml = np.count_nonzero((field > HALF_HEIGHT) & seen) * volume.grid.voxel_ml
-    return Lumen(field, hu, seen, volume.grid.shifted(corner_of(box)), materials, volume_ml, notes)
+    progress(_STAGE, 0.7)
+    rim = regions.indices(np.concatenate([region.rim for region in searched]))
+    field, hu, seen, corner = lumen_field(volume, contents, materials, regions.labels, is_searched, rim)
+    levels = np.rint(volume.grid.to_index(materials.untagged_lps_mm)).astype(int)
+    in_colon = is_searched[regions.labels[tuple(levels.T)]]
+    materials = replace(materials, untagged_lps_mm=materials.untagged_lps_mm[in_colon])
+    gas = map_gas(regions, reasons, is_searched, volume.grid)
+    is_colonography = _is_colonography(colon, regions, volume)
+    return Lumen(
+        field=field,
+        hu=hu,
+        seen=seen,
+        grid=volume.grid.shifted(corner),
+        materials=materials,
+        volume_ml=float(sum(region.ml for region in searched)),
+        notes=_notes(searched, gas, materials, is_colonography),
+        gas=gas,
+        is_colonography=is_colonography,
+        is_oriented=volume.is_oriented,
+    )

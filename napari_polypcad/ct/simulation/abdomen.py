@@ -35,7 +35,7 @@ _FOLD_GAP_MM = (17, 27)
 
 
 @kernel
-def _nearest_on_path(path: np.ndarray, reach: np.ndarray, nearest: np.ndarray) -> None:
+def nearest_on_path(path: np.ndarray, reach: np.ndarray, nearest: np.ndarray) -> None:
     squared = np.full(nearest.shape, 1e6, np.float32)
     for n in range(len(path)):
         z, y, x = path[n, 0], path[n, 1], path[n, 2]
@@ -53,7 +53,7 @@ def folded_tube(knots: np.ndarray, shape: tuple[int, ...], rng: np.random.Genera
     spline = CubicSpline(chords, knots, bc_type="natural")
     stations = np.arange(0, chords[-1], 2.0)
     nearest = np.full(shape, -1, np.int16)
-    _nearest_on_path(spline(stations)[:, :3].copy(), spline(stations)[:, 3] + 3, nearest)
+    nearest_on_path(spline(stations)[:, :3].copy(), spline(stations)[:, 3] + 3, nearest)
     places = np.nonzero(nearest >= 0)
     points, ids = np.transpose(places).astype(np.float32), nearest[places]
     centres, velocity = spline(stations).astype(np.float32), spline(stations, 1).astype(np.float32)
