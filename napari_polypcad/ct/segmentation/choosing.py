@@ -38,6 +38,9 @@ _BESIDE_MM, _BESIDE_ML = 5.0, 1.0
 _ROOMY_MM, _NARROW_FROM_MM = 6.0, 16.0
 """Lumen that is farther than the second from any core as deep as the first is a narrow stretch."""
 _WHOLE_ML = 800.0
+"""One piece with this much gas is taken for a whole colon."""
+_FLOODED_CECUM_MM, _FLOODED_GAS_SHARE = 9.0, 0.1
+"""A flooded cecum behind a fold has a deeper core than the ileum."""
 _JOINT_MM = 30.0
 """A core's end this near to where it opens into another core is no loose end."""
 _ASCENDING_MM, _ASCENDING_REACH_MM = 100.0, 50.0
@@ -86,7 +89,7 @@ def _groups(regions: Regions) -> list[Group]:
         and (met_lung[member.label] < _LUNG_TIP_VOXELS or member.gas_ml > _LARGE_ML)
     }
     joined = DisjointSet(bowel)
-    for one, other in set(map(tuple, regions.meetings[:, :2].tolist())):
+    for one, other in regions.joined_labels:
         if one in bowel and other in bowel:
             joined.merge(one, other)
     groups = [Group([bowel[label] for label in sorted(labels)], regions) for labels in joined.subsets()]
@@ -111,6 +114,27 @@ def _is_colon_by_itself(group: Group) -> bool:
     return group.radius_mm >= _WIDE_MM or group.gas_ml > _LARGE_ML or (is_cut and group.radius_mm >= _BOWEL_MM)
 
 
+def _is_whole(colon: list[Group]) -> bool:
+    return len(colon) == 1 and colon[0].gas_ml > _WHOLE_ML
+
+
+def _without_ileum(colon: Group) -> Group:
+    """A whole colon less its side branches that are narrow and full of fluid. A flooded stretch has gas beyond it."""
+    branches = {
+        member.label
+        for member in colon.members
+        if member.radius_mm < _FLOODED_CECUM_MM and member.gas_ml < _FLOODED_GAS_SHARE * member.ml
+    }
+    neighbours = {member.label: set[int]() for member in colon.members}
+    for one, other in colon.regions.joined_labels:
+        if one in neighbours and other in neighbours:
+            neighbours[one].add(other)
+    kept = set(neighbours)
+    while tips := {label for label in branches & kept if len(neighbours[label] & kept) < 2}:
+        kept -= tips
+    return Group([member for member in colon.members if member.label in kept], colon.regions)
+
+
 def _within(points: np.ndarray, others: np.ndarray, reach_mm: float) -> np.ndarray:
     """Which of `points` have one of `others` within reach."""
     tree = KDTree(others, balanced_tree=False, compact_nodes=False)
@@ -128,7 +152,7 @@ def _loose_ends(colon: list[Group], regions: Regions) -> np.ndarray:
     z, _, x = ends[rightmost := ends[:, 2].argmin()]
     points = np.concatenate([group.points for group in colon])
     has_colon_above = points[np.abs(points[:, 2] - x) < _ASCENDING_REACH_MM, 0].max(initial=0) > z + _ASCENDING_MM
-    is_on_the_right = x < np.median(points[:, 2]) - _ASCENDING_REACH_MM
+    is_on_the_right = x < np.median(points[:, 2]) - _ASCENDING_REACH_MM / 2
     return np.delete(ends, rightmost, axis=0) if has_colon_above and is_on_the_right else ends
 
 
@@ -147,14 +171,14 @@ def _continuations(colon: list[Group], others: list[Group], regions: Regions) ->
     owners = np.repeat(np.arange(len(others)), [len(group.points) for group in others])
     is_kept = np.zeros(len(others), bool)
     reached = _within(points, _loose_ends(colon, regions), _LOOSE_END_MM)
-    # In a colon that is one piece, what lies beside a narrow part lies beside the ileum or the rectal tube.
-    if len(colon) > 1 or colon[0].gas_ml < _WHOLE_ML:
+    # In a whole colon, what lies beside a narrow part lies beside the ileum or the rectal tube.
+    if not _is_whole(colon):
         reached |= _within(points, _narrow_stretches(colon), _BEAD_GAP_MM)
     while len(fresh := np.unique(owners[reached & ~is_kept[owners]])):
         is_kept[fresh] = True
         reached = _within(points, points[np.isin(owners, fresh)], _BEAD_GAP_MM)
     beside = owners[_within(points, np.concatenate([group.points for group in colon]), _BESIDE_MM)]
-    is_kept[[n for n in np.unique(beside) if others[n].gas_ml < _BESIDE_ML]] = True
+    is_kept[[n for n in np.unique(beside) if sum(member.ml for member in others[n].members) < _BESIDE_ML]] = True
     return [group for group, kept in zip(others, is_kept, strict=True) if kept]
 
 
@@ -177,9 +201,12 @@ def choose_colon(regions: Regions) -> tuple[dict[int, str], list[Group]]:
     stomach = [group for group in bowels if _is_stomach(group, bowels[0])]
     bowels = [group for group in bowels if group not in stomach]
     colon = [group for group in bowels if _is_colon_by_itself(group)] or bowels
-    if others := [group for group in groups if group not in colon and group not in stomach]:
+    others = [group for group in groups if group not in colon and group not in stomach]
+    if _is_whole(colon):
+        colon = [_without_ileum(colon[0])]
+    if others:
         colon += _continuations(colon, others, regions)
-    organs = {}
+    organs: dict[int, str] = {}
     for organ, its_groups in ((SMALL_BOWEL, groups), (STOMACH, stomach), (COLON, colon)):
         organs |= {member.label: organ for group in its_groups for member in group.members}
     return organs, colon

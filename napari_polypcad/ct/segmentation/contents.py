@@ -6,6 +6,7 @@ from napari_polypcad.ct.scan import UNSEEN
 from napari_polypcad.ct.segmentation.materials import (
     EDGE_HU,
     GAS_BELOW_HU,
+    TAGGED_FLATNESS_MM,
     Materials,
     fluid_fraction,
     horizontal_steps,
@@ -21,7 +22,6 @@ LEVEL_REACH_MM = 4
 _PART_FLUID_SHARE, _FLUID_SHARE = 0.6, 0.8
 _FAINTEST_SHARE = 0.4
 """Of the faintest fluid. Not even its neighbours' vote makes fluid of a darker voxel."""
-_LEVEL_TOLERANCE_MM = 0.4
 _CHANNEL_RADIUS_MM = 4
 """In a narrower channel a level is all meniscus, so it cannot be known by being flat."""
 
@@ -56,6 +56,7 @@ def _is_channel(contents: np.ndarray, at: int, across: int) -> bool:
 
 @kernel
 def _mark_levels(hu: np.ndarray, contents: np.ndarray, rim: np.ndarray, down: int, across: int, along: int) -> None:
+    reach, max_sag, max_rise = TAGGED_FLATNESS_MM
     for edge in rim:
         if hu[edge + down] < EDGE_HU:
             continue
@@ -67,7 +68,7 @@ def _mark_levels(hu: np.ndarray, contents: np.ndarray, rim: np.ndarray, down: in
             if contents[first] == FLUID or contents[first] == PART_FLUID:
                 is_narrow = _is_channel(contents, at, across) or _is_channel(contents, at, along)
                 is_meniscus = is_narrow and depth < LEVEL_REACH_MM and contents[first + down] >= PART_FLUID
-                if is_meniscus or is_level(hu, at, down, 2 * across, 2 * along, _LEVEL_TOLERANCE_MM):
+                if is_meniscus or is_level(hu, at, down, int(reach) * across, int(reach) * along, max_sag, max_rise):
                     for step in range(1, depth):
                         contents[at + step * down] = LEVEL
                     contents[first] = FLUID

@@ -82,9 +82,9 @@ def _interfaces(start: int, stop: int, field: np.ndarray, hu: np.ndarray, span: 
     """Voxels of gas with fluid `span` further on, both in the lumen."""
     found = []
     for at in range(max(start, abs(span)), min(stop, len(field) - abs(span))):
-        if field[np.uint64(at)] > _MIN_CONFIDENCE:
-            if hu[at] < TISSUE_HU < hu[at + span] and field[at + span] > _MIN_CONFIDENCE:
-                found.append(at)
+        here, there = np.uint64(at), np.uint64(at + span)
+        if field[here] > _MIN_CONFIDENCE and hu[here] < TISSUE_HU < hu[there] and field[there] > _MIN_CONFIDENCE:
+            found.append(at)
     return np.array(found, np.int64)
 
 

@@ -30,18 +30,21 @@ def _flood(
     steps: np.ndarray,
     queue: list[tuple[int, int]],
     shores: list[tuple[int, int]],
-    meetings: list[tuple[int, int, int]],
+    meetings: list[int],
 ) -> None:
-    """Spread labels through open lumen from the (voxel, mm of fluid left) in `queue`."""
+    """Spread labels through open lumen from the (voxel, mm of fluid left) in `queue`.
+
+    Adds to `shores` where part lumen stopped it, and to `meetings` the faces (voxel × 6 + way) where a label did.
+    """
     for at, left in queue:
         own, is_shore = labels[at], False
-        for step in steps:
+        for way, step in enumerate(steps):
             near = at + step
             kind, other = contents[near], labels[near]
             if other != 0:
                 if other != own:
-                    meetings.append((np.int64(own), np.int64(other), at))
-            elif kind == GAS or kind == LEVEL or (kind == FLUID and left > 0):
+                    meetings.append(at * len(steps) + way)
+            elif GAS <= kind <= LEVEL or (kind == FLUID and left > 0):
                 labels[near] = own
                 queue.append((near, left - 1 if kind == FLUID else _FLOODED_STRETCH_MM))
             elif TISSUE < kind < OUTSIDE:
@@ -104,7 +107,7 @@ def _share_out(
                     labels[at] = cell_labels[n]
                     if not is_inner[n]:
                         queue.append((at, _FLOODED_STRETCH_MM))
-    shores, meetings = [(0, 0)][:0], [(0, 0, 0)]
+    shores, meetings = [(0, 0)][:0], [0][:0]
     _flood(contents, labels, steps, queue, shores, meetings)
 
     label = FIRST_CORE if len(cells) == 0 else cell_labels.max() + 1
@@ -114,14 +117,14 @@ def _share_out(
             if contents[at] == GAS and labels[at] == 0:
                 labels[at] = label
                 queue = [(at, _FLOODED_STRETCH_MM)]
-                _flood(contents, labels, steps, queue, shores, [(0, 0, 0)])
+                _flood(contents, labels, steps, queue, shores, [0])
                 if len(queue) >= _MIN_REGION_VOXELS and label < _LAST_LABEL:
                     label += 1
                 else:
                     for member, _ in queue:
                         labels[member] = SPECKS
     _creep(contents, labels, steps, shores)
-    return label, np.array(meetings)[1:]
+    return label, np.array(meetings)
 
 
 def flood(
@@ -146,5 +149,6 @@ def flood(
     order = np.argsort(cells)
     labels = np.zeros(contents.shape, np.uint16)
     seeds = cells[order], cell_labels[order], is_inner[order]
-    count, meetings = _share_out(contents, volume.spans, steps, *seeds, gas_rim, labels.ravel())
-    return labels, count, meetings
+    count, faces = _share_out(contents, volume.spans, steps, *seeds, gas_rim, labels.ravel())
+    places, ways = np.divmod(faces, len(steps))
+    return labels, count, np.column_stack([labels.ravel()[places], labels.ravel()[places + steps[ways]], places])

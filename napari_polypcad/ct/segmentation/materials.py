@@ -36,8 +36,9 @@ _UNIFORM_HU, _UNIFORM_SHARE = 80, 0.2
 """Fluid 4 and 7 mm beneath its level differs by less than noise plus a share for layering."""
 _SHARP_SHARE = 0.75
 """3 mm beneath its level, tagged fluid has this much of its value; beneath a wall it has not."""
-_TAGGED_FLATNESS_MM, _UNTAGGED_FLATNESS_MM = (2.0, 0.5), (5.0, 0.2)
-"""How far from a point a level is tested, and how much it may rise there. Untagged fluid has only its flatness."""
+TAGGED_FLATNESS_MM, _UNTAGGED_FLATNESS_MM = (2.0, 0.3, 0.6), (5.0, 0.15, 0.2)
+"""How far from a point a level is tested, and how much it may sag and rise there. A tagged level may be tilted by
+15°, as in a scan that was turned. An untagged one has only its flatness to be known by."""
 _FLUID_SPREAD_CELLS, _FLUID_PRIOR_MM2 = 1.5, 0.05
 _MAX_LOCAL_FLUID = 1.05
 """Streaks brighten the top of a pool, and too high a value would lose the fluid below."""
@@ -69,11 +70,12 @@ def _edge_depth(hu: np.ndarray, at: int, down: int) -> float:
 
 
 @inlined
-def is_level(hu: np.ndarray, at: int, down: int, across: int, along: int, tolerance: float) -> bool:
-    """Whether the gas's floor near `at` has the same height `across` and `along` from it, both ways."""
+def is_level(hu: np.ndarray, at: int, down: int, across: int, along: int, max_sag: float, max_rise: float) -> bool:
+    """Whether the gas's floor is straight and level from `at` to `across` and `along` from it, both ways."""
     depth = _edge_depth(hu, at, down)
-    for offset in (across, -across, along, -along):
-        if not abs(_edge_depth(hu, at + offset, down) - depth) < tolerance:
+    for offset in (across, along):
+        before, after = _edge_depth(hu, at - offset, down), _edge_depth(hu, at + offset, down)
+        if not (abs((before + after) / 2 - depth) < max_sag and abs(after - before) / 2 < max_rise):
             return False
     return True
 
@@ -122,8 +124,8 @@ def _levels(hu: np.ndarray, rim: np.ndarray, down: int, across: int, along: int)
             is_tagged = beneath > MIN_TAGGED_HU
             if is_tagged and hu[at + 3 * down] <= _SHARP_SHARE * beneath:
                 continue
-            reach, tolerance = _TAGGED_FLATNESS_MM if is_tagged else _UNTAGGED_FLATNESS_MM
-            if is_level(hu, at, down, int(reach) * across, int(reach) * along, tolerance):
+            reach, max_sag, max_rise = TAGGED_FLATNESS_MM if is_tagged else _UNTAGGED_FLATNESS_MM
+            if is_level(hu, at, down, int(reach) * across, int(reach) * along, max_sag, max_rise):
                 places.append(at)
                 values.append(beneath)
     return np.array(places, np.int64), np.array(values, np.float64)

@@ -89,7 +89,7 @@ def map_gas(regions: Regions, reasons: dict[int, str], is_searched: np.ndarray, 
     shown = [
         region
         for region in regions.members
-        if region.label in reasons and (region.gas_ml >= _MIN_POCKET_ML or (region.core and is_searched[region.label]))
+        if region.label in reasons and (region.gas_ml >= _MIN_POCKET_ML or region.core)
     ]
     shown = sorted(shown, key=lambda region: -region.ml)[: np.iinfo(np.uint8).max]
     numbers = np.zeros(len(is_searched), np.uint8)

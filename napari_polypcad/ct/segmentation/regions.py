@@ -1,6 +1,7 @@
 """Measure each region of gas and fluid, and tell which are no bowel at all: lung, outside air and bone."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -63,6 +64,12 @@ class Regions:
     members: list[Region]
     meetings: np.ndarray
     """(n, 3): two labels and the flat index of a voxel, wherever open lumen joins them."""
+
+    @cached_property
+    def joined_labels(self) -> set[tuple[int, int]]:
+        """The pairs of labels that meet, in both orders."""
+        pairs = set(zip(self.meetings[:, 0].tolist(), self.meetings[:, 1].tolist(), strict=True))
+        return pairs | {(other, one) for one, other in pairs}
 
     def indices(self, flat: np.ndarray) -> np.ndarray:
         """The (n, 3) indices of the working volume for flat ones."""
@@ -158,7 +165,7 @@ def find_regions(volume: Volume, contents: np.ndarray, materials: Materials, gas
     cortex_hu = _CORTEX_ABOVE_FLUID * (materials.fluid_hu or np.inf)
     volumes = volume.hu.ravel(), contents.ravel(), labels.ravel()
     surveys = in_threads(_survey, len(labels), *volumes, volume.spans, flat_steps(labels), count, cortex_hu)
-    tallies = sum(counts for counts, _ in surveys)
+    tallies = np.sum([counts for counts, _ in surveys], axis=0)
     rim = np.concatenate([own for _, own in surveys])
     rim_labels = labels.ravel()[rim]
     rim = rim[np.argsort(rim_labels, kind="stable")]

@@ -11,7 +11,7 @@ from napari_polypcad.ct.geometry.mesh import extract_mesh
 from napari_polypcad.ct.geometry.sampling import blur, sample_points
 from napari_polypcad.ct.scan import Scan, box_around, corner_of, triple
 from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
-from napari_polypcad.ct.simulation.anatomy_stretch import Canvas, Stretch, stretch_of
+from napari_polypcad.ct.simulation.anatomy_stretch import EXTRA_BLUR_MM, Canvas, Stretch, stretch_of
 from napari_polypcad.ct.truth import KnownLesion
 
 # Each pair is a range that is drawn from evenly.
@@ -112,7 +112,7 @@ def _diverticular(canvas: Canvas, centreline: Centreline) -> list[tuple[Stretch,
         centre = stretch.index_of(middle_mm, way * (channel_mm[n] / 2 + height_mm + wall_mm / 2 + radius_mm))
         if sample_points(near_others, centre) < 0.01:
             _add_pouch(pouches, stretch.index_of(middle_mm, 0j), centre, radius_mm, rng.uniform(*_NECK_MM))
-    canvas.hollow(stretch, blur(pouches, 0.45))
+    canvas.hollow(stretch, blur(pouches, EXTRA_BLUR_MM))
     return [(stretch, np.array([-tapers_mm[0], length_mm + tapers_mm[1]]))]
 
 
@@ -176,7 +176,7 @@ def _stool_lumps(canvas: Canvas, centreline: Centreline) -> list[KnownLesion]:
         offsets = np.moveaxis(np.indices(lumen.field[box].shape), 0, -1) + corner_of(box) - site
         rough = blur(rng.standard_normal(offsets.shape[:3], np.float32), 1.5)
         inside = size_mm / 2 - np.linalg.norm(offsets * rng.uniform(1, 1.4, 3), axis=-1) + 0.6 * rough / rough.std()
-        _add_stool(canvas, box, blur(np.clip(0.5 + inside, 0, 1).astype(np.float32), 0.45))
+        _add_stool(canvas, box, blur(np.clip(0.5 + inside, 0, 1).astype(np.float32), EXTRA_BLUR_MM))
         lumps.append(KnownLesion(triple(lumen.grid.to_lps(site)), size_mm, "untagged stool"))
     return lumps
 

@@ -17,7 +17,7 @@ _REACH_MM = 52
 """From the axis: the widest cecum, and a tumour around it."""
 _OVERLAP_MM = 30
 """Coordinates run on this far past both ends."""
-_EXTRA_BLUR_MM = 0.45
+EXTRA_BLUR_MM = 0.6
 """With the blur of resampling, this makes an edge as soft as the real scans' edges."""
 _SHARE_STEPS = 10_000
 _NOISE_RANGE_HU = (10, 45)
@@ -61,7 +61,7 @@ class Stretch:
         """The share of each voxel that a body fills, from how deep inside it the voxels at `places` lie."""
         share = np.zeros(self.own.shape, np.float32)
         share[places] = np.clip(0.5 + depth_mm, 0, 1)
-        return blur(share, _EXTRA_BLUR_MM)
+        return blur(share, EXTRA_BLUR_MM)
 
 
 def _frames(axis: np.ndarray) -> np.ndarray:
