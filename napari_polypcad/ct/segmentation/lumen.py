@@ -34,7 +34,7 @@ _HEAD_GAS_ML, _HEAD_BONE_HU, _HEAD_BONE_SHARE = 100, 900, 0.05
 
 _POORLY_DISTENDED_ML = 500
 _UNTAGGED_NOTE_MM2 = 1000
-_LEFT_OUT_NOTE_ML = 20
+_LEFT_OUT_NOTE_ML = 50
 
 
 @dataclass(frozen=True)
@@ -94,9 +94,11 @@ def _is_colonography(colon: list[Group], regions: Regions, volume: Volume) -> bo
     return bool(is_clean and is_one_piece and largest.points[:, 0].min() < _PELVIS_SHARE * len(volume.hu))
 
 
-def _notes(searched: list[Region], gas: GasMap, materials: Materials, is_colonography: bool) -> tuple[str, ...]:
+def _notes(
+    searched: list[Region], left_out: list[Region], materials: Materials, is_colonography: bool
+) -> tuple[str, ...]:
     gas_ml = sum(region.gas_ml for region in searched)
-    left_out_ml = sum(pocket.ml for pocket in gas.pockets if not pocket.is_searched and pocket.reason != LUNG)
+    left_out_ml = sum(region.gas_ml for region in left_out)
     notes = []
     if not is_colonography:
         notes.append(
@@ -113,7 +115,7 @@ def _notes(searched: list[Region], gas: GasMap, materials: Materials, is_colonog
     if len(materials.untagged_lps_mm) > _UNTAGGED_NOTE_MM2:
         notes.append("Fluid is untagged or too faintly tagged in places; the wall beneath it was not searched.")
     if left_out_ml > _LEFT_OUT_NOTE_ML:
-        notes.append(f"{left_out_ml:.0f} ml of gas and fluid was left out as stomach or small bowel, and not searched.")
+        notes.append(f"{left_out_ml:.0f} ml of gas was left out as stomach or small bowel, and not searched.")
     return tuple(notes)
 
 
@@ -178,6 +180,7 @@ def segment(volume: Volume, settings: LumenSettings = LumenSettings(), progress:
     _refuse_a_head(colon, volume)
     is_searched, reasons = _with_choices(organs, regions, settings, volume.grid)
     searched = [region for region in regions.members if is_searched[region.label]]
+    left_out = [region for region in regions.members if region.label in organs and not is_searched[region.label]]
     if not any(region.core for region in searched):
         raise InputError("All of the colon has been excluded; include a part of it again.")
 
@@ -196,7 +199,7 @@ def segment(volume: Volume, settings: LumenSettings = LumenSettings(), progress:
         grid=volume.grid.shifted(corner),
         materials=materials,
         volume_ml=float(sum(region.ml for region in searched)),
-        notes=_notes(searched, gas, materials, is_colonography),
+        notes=_notes(searched, left_out, materials, is_colonography),
         gas=gas,
         is_colonography=is_colonography,
         is_oriented=volume.is_oriented,
