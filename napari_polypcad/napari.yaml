@@ -28,10 +28,14 @@ contributions:
       display_name: Endoscopy
   readers:
     - command: napari-polypcad.read_ct
-      filename_patterns: ["*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.dcm", "*.ima", "*.zip", "*DICOMDIR"]
+      # napari lowers the case of a pattern but not of a file's stem, so only a range of characters matches DICOMDIR.
+      # Slices without an extension end in digits. The reader then looks at the content.
+      filename_patterns: ["*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.dcm", "*.dicom", "*.ima", "*.zip",
+                          "dicomdir", "[@-_][@-_][@-_][@-_][@-_][@-_][@-_][@-_]", "*[0-9][0-9]"]
       accepts_directories: true
     - command: napari-polypcad.read_video
-      filename_patterns: ["*.mp4", "*.m4v", "*.mov", "*.avi", "*.mkv", "*.webm", "*.mpg", "*.mpeg", "*.mts", "*.m2ts", "*.wmv"]
+      filename_patterns: ["*.mp4", "*.m4v", "*.mov", "*.3gp", "*.avi", "*.mkv", "*.webm", "*.wmv", "*.asf", "*.flv", "*.mxf",
+                          "*.ogv", "*.dv", "*.mpg", "*.mpeg", "*.m2v", "*.vob", "*.ts", "*.m2t", "*.mts", "*.m2ts"]
       accepts_directories: false
   sample_data:
     - command: napari-polypcad.ct_demo

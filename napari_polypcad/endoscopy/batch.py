@@ -8,16 +8,17 @@ import numpy as np
 
 from napari_polypcad.endoscopy.analysis import Analysis, Models, analyse_frame
 from napari_polypcad.endoscopy.sources.finding import Source, Still
-from napari_polypcad.endoscopy.sources.masks import match_masks
+from napari_polypcad.endoscopy.sources.masks import Mask, read_mask
+from napari_polypcad.endoscopy.sources.matching import match_masks
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
     sources: Sequence[Source] = ()
-    masks: dict[Path, Path] = field(default_factory=dict)
+    masks: dict[Path, Mask] = field(default_factory=dict)
 
     def with_masks(self, folder: Path) -> "Batch":
-        """Masks that were taken for frames, because their folder lies among them, are dropped."""
+        """With a folder of masks or a COCO file. Masks that lie among the frames are no longer taken for frames."""
         place = folder.resolve()
         outside = [source for source in self.sources if not source.path.resolve().is_relative_to(place)]
         sources = outside or self.sources
@@ -26,7 +27,8 @@ class Batch:
 
     def analyse(self, source: Source, frame: np.ndarray, models: Models, *, refine: bool = False) -> Analysis:
         mask, still = self.masks.get(source.path), isinstance(source, Still)
-        analysis = analyse_frame(frame, mask, models=models, refine=refine, thorough=still)
+        given = None if mask is None else read_mask(mask, frame.shape)
+        analysis = analyse_frame(frame, given, models=models, refine=refine, thorough=still)
         if self.masks and still and mask is None:
             return replace(
                 analysis, notes=("The frame has no mask, so it was searched automatically.", *analysis.notes)

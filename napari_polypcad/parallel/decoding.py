@@ -1,5 +1,6 @@
 """Compressed DICOM frames, decoded in other processes: one flipped bit can make a decoder abort its process."""
 
+import itertools
 import logging
 import threading
 import warnings
@@ -63,7 +64,9 @@ def is_compressed(header: pydicom.Dataset) -> bool:
     return bool(syntax) and syntax not in uid.UncompressedTransferSyntaxes
 
 
-def encoded_frames(header: pydicom.Dataset, pixel_data: bytes | BinaryIO) -> Iterator[EncodedFrame]:
+def encoded_frames(
+    header: pydicom.Dataset, pixel_data: bytes | BinaryIO, wanted: range | None = None
+) -> Iterator[EncodedFrame]:
     """The frames of a compressed file. `pixel_data` is that element's value, or a file positioned at its start."""
     syntax = header.file_meta.TransferSyntaxUID
     try:
@@ -72,5 +75,7 @@ def encoded_frames(header: pydicom.Dataset, pixel_data: bytes | BinaryIO) -> Ite
         raise InputError(f"The compression {syntax.name} cannot be read; export the images uncompressed.") from None
     options = pixels.as_pixel_options(header)
     count, offsets = int(options["number_of_frames"]), options.pop("extended_offsets", None)
-    for data in encaps.generate_frames(pixel_data, number_of_frames=count, extended_offsets=offsets):
+    wanted = range(count) if wanted is None else wanted
+    frames = encaps.generate_frames(pixel_data, number_of_frames=count, extended_offsets=offsets)
+    for data in itertools.islice(frames, wanted.start, wanted.stop, wanted.step):
         yield EncodedFrame(data, syntax, {**options, "number_of_frames": 1})

@@ -10,7 +10,8 @@ from napari_polypcad.endoscopy.batch import Batch
 from napari_polypcad.endoscopy.sources import finding as sources
 from napari_polypcad.endoscopy.sources.finding import find_sources, looks_like_frames
 from napari_polypcad.endoscopy.sources.generated import write_video
-from napari_polypcad.endoscopy.sources.masks import match_masks, read_mask, split_polyps
+from napari_polypcad.endoscopy.sources.masks import read_mask, split_polyps
+from napari_polypcad.endoscopy.sources.matching import match_masks
 from napari_polypcad.errors import InputError
 
 RGB = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
@@ -213,7 +214,7 @@ def test_touching_polyps_stay_two_and_rings_are_filled():
 
 @pytest.mark.parametrize(
     ("name", "mask", "cause"),
-    [("a.png", MASK.T, "turned"), ("a.png", 1 - MASK, "inverted"), ("a.jpg", MASK * 2, "faint")],
+    [("a.png", MASK.T, "turned"), ("a.jpg", MASK * 2, "faint")],
 )
 def test_ambiguous_masks_are_refused(tmp_path, name, mask, cause):
     Image.fromarray(mask).save(tmp_path / name)

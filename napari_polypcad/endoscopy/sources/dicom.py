@@ -1,10 +1,9 @@
 """Endoscopy as DICOM: single pictures, multi-frame files, and MPEG video in a DICOM wrapper."""
 
 import io
-import struct
 from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,12 +12,12 @@ from typing import BinaryIO, cast
 import numpy as np
 import pydicom
 from pydicom import encaps, pixels
-from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.uid import MPEGTransferSyntaxes
 
 from napari_polypcad.endoscopy.clips import MAX_FRAMES, USUAL_RATE, Clip, Video
 from napari_polypcad.endoscopy.pictures import as_rgb, check_size, to_bytes
 from napari_polypcad.errors import InputError
+from napari_polypcad.parallel.decoding import encoded_frames, is_compressed, silence_pydicom
 
 _PHOTOGRAPHS = ("ES", "XC")
 _UNSPECIFIED = ("", "OT", "SC", "GM")
@@ -27,14 +26,12 @@ _PIXEL_DATA_HEADER_BYTES = 12
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
+    silence_pydicom()
     try:
         yield
-    except (RuntimeError, NotImplementedError) as error:
-        raise InputError(f"{path.name} is damaged, or compressed in a way that cannot be decoded.") from error
-    except (
-        *(OSError, EOFError, ValueError, TypeError, KeyError, AttributeError, StopIteration, struct.error),
-        *(InvalidDicomError, BytesLengthException),
-    ) as error:
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # pydicom raises many kinds on a damaged file
         raise InputError(f"{path.name} is damaged or is no DICOM picture.") from error
 
 
@@ -59,12 +56,31 @@ def _rgb(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
     return as_rgb(255 - shown if header.PhotometricInterpretation == "MONOCHROME1" else shown)
 
 
-def read_dicom_frame(path: Path, index: int = 0) -> np.ndarray:
+def _seek_pixel_data(file: BinaryIO) -> None:
+    """To the start of the element's value, in a file with compressed pixels."""
+    pydicom.dcmread(file, stop_before_pixels=True)
+    file.seek(_PIXEL_DATA_HEADER_BYTES, io.SEEK_CUR)
+
+
+def _stored_frames(path: Path, header: pydicom.Dataset, wanted: range) -> Iterator[np.ndarray | None]:
+    """The wanted frames as stored, with None for one that cannot be decoded."""
+    if is_compressed(header):
+        with path.open("rb") as file:
+            _seek_pixel_data(file)
+            yield from (frame.decode() for frame in encoded_frames(header, file, wanted))
+    else:
+        is_deflated = header.file_meta.TransferSyntaxUID.is_deflated  # such a file cannot be read in parts
+        yield from pixels.iter_pixels(pydicom.dcmread(path) if is_deflated else path, indices=wanted)
+
+
+def read_dicom_frame(path: Path) -> np.ndarray:
     header = read_header(path)
     with _reading(path):
         check_size(path.name, header.Rows, header.Columns)
-        deflated = header.file_meta.TransferSyntaxUID.is_deflated  # such a file cannot be read in parts
-        return _rgb(pixels.pixel_array(pydicom.dcmread(path) if deflated else path, index=index), header)
+        (stored,) = _stored_frames(path, header, range(1))
+        if stored is None:
+            raise InputError(f"{path.name} is damaged: its picture cannot be decoded.")
+        return _rgb(stored, header)
 
 
 @dataclass(frozen=True)
@@ -83,15 +99,16 @@ class DicomFrames(Clip):
 
     def frames(self, start: int = 0, every: int = 1) -> Iterator[tuple[int, np.ndarray]]:
         header, wanted = read_header(self.path), range(start, len(self.seconds), every)
-        if start == 0 and every == 1:  # one pass, since a file without an offset table is searched for each index
-            with suppress(InputError), _reading(self.path):
-                for stored in pixels.iter_pixels(self.path):
-                    yield wanted[0], _rgb(stored, header)
-                    if not (wanted := wanted[1:]):
-                        break
-        for index in wanted:
-            with suppress(InputError):
-                yield index, read_dicom_frame(self.path, index)
+        is_any_read = False
+        try:
+            with _reading(self.path):
+                for index, stored in zip(wanted, _stored_frames(self.path, header, wanted), strict=False):
+                    if stored is not None:
+                        is_any_read = True
+                        yield index, _rgb(stored, header)
+        except InputError:
+            if start == 0 and not is_any_read:  # otherwise the file is cut short, and the rest are missing
+                raise
 
 
 class _Fragments(io.RawIOBase):
@@ -99,8 +116,7 @@ class _Fragments(io.RawIOBase):
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._position = file, 0
-        pydicom.dcmread(file, stop_before_pixels=True)
-        file.seek(_PIXEL_DATA_HEADER_BYTES, io.SEEK_CUR)
+        _seek_pixel_data(file)
         encaps.parse_basic_offsets(file)
         self._starts, self._edges = [], [0]
         for item in encaps.parse_fragments(file)[1]:

@@ -12,9 +12,9 @@ import numpy as np
 from pydicom.misc import is_dicom
 
 from napari_polypcad.endoscopy.clips import VIDEO_SUFFIXES, Clip, Video
-from napari_polypcad.endoscopy.pictures import PICTURE_SUFFIXES, as_rgb, page_count, read_picture
+from napari_polypcad.endoscopy.pictures import PICTURE_SUFFIXES, as_rgb, picture_pages, read_picture
 from napari_polypcad.endoscopy.sources.dicom import dicom_clip, read_dicom_frame, read_header, shows_endoscopy
-from napari_polypcad.endoscopy.sources.masks import MASK_ENDING
+from napari_polypcad.endoscopy.sources.matching import MASK_ENDING
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
 from napari_polypcad.storage.files import walk
@@ -25,6 +25,7 @@ MASK_FOLDER = re.compile(r"(.*[ _-])?(masks?|gt|ground[ _-]?truth)", re.IGNORECA
 _DICOM_SUFFIXES = (".dcm", ".dicom")
 _VOLUME_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 _GLANCE_FOLDERS, _GLANCE_FILES = 200, 20
+_SNIFFED_BYTES = 512
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Still:
 
     def read(self) -> np.ndarray:
         """(rows, columns, 3) uint8."""
-        return read_dicom_frame(self.path) if _is_dicom(self.path) else read_picture(self.path, self.page or 0)
+        return read_dicom_frame(self.path) if _is_dicom(self.path) else read_picture(self.path, self.page)
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,14 @@ def _is_dicom(path: Path) -> bool:
     return False
 
 
+def _is_typescript(path: Path) -> bool:
+    """Its files end as transport streams do, and the viewers on patients' discs bring some along."""
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(_SNIFFED_BYTES)
+        return path.suffix.lower() in (".ts", ".mts") and bool(start) and start.isascii() and b"\0" not in start
+    return False
+
+
 def _natural(name: str) -> list[tuple[int, str]]:
     """Sorts frame2 before frame10."""
     return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", name.casefold())]
@@ -80,17 +89,17 @@ def _walk(folder: Path) -> Iterator[list[Path]]:
             (name for name in folders if name[0] != "." and not MASK_FOLDER.fullmatch(name)), key=_natural
         )
         paths = (Path(parent, name) for name in sorted(files, key=_natural) if name[0] != ".")
-        yield [path for path in paths if not MASK_ENDING.search(path.stem)]
+        yield [path for path in paths if not MASK_ENDING.search(path.stem) and not path.is_fifo()]
 
 
 def _sources_in(path: Path) -> list[Source]:
     """Empty for a file of another kind. A damaged one is listed, so that reading it says what is wrong."""
     suffix = path.suffix.lower()
     if suffix in VIDEO_SUFFIXES:
-        return [Video(path)]
+        return [] if _is_typescript(path) else [Video(path)]
     try:
-        if suffix in (".tif", ".tiff") and (pages := page_count(path)) > 1:
-            return [Still(path, page) for page in range(pages)]
+        if suffix in (".tif", ".tiff") and len(pages := picture_pages(path)) > 1:
+            return [Still(path, page) for page in pages]
         if _is_dicom(path):
             header = read_header(path)
             return [dicom_clip(path, header) or Still(path)] if shows_endoscopy(header) else []
@@ -99,32 +108,55 @@ def _sources_in(path: Path) -> list[Source]:
     return [Still(path)] if suffix in PICTURE_SUFFIXES else []
 
 
-def find_sources(paths: Sequence[Path], progress: Progress = silent) -> list[Source]:
-    """The frames and clips in the order given; folders are searched to any depth. No pixels are read."""
+def _files_in(folder: Path, progress: Progress) -> list[Path]:
+    files: list[Path] = []
+    for found in _walk(folder):
+        progress("Listing files", 0)
+        files += found
+        if len(files) > MAX_FILES:
+            raise InputError(f"{folder.name} holds more than the limit of {MAX_FILES:,} files.")
+    return files
+
+
+def _by_content(path: Path) -> Source:
+    """A file that the user named, with an unusual extension. What is neither picture nor video is refused."""
+    if _is_dicom(path):
+        raise InputError(f"{path.name} is a DICOM file, but no endoscopy picture.")
+    with suppress(InputError):
+        picture_pages(path)
+        return Still(path)
+    with suppress(InputError):
+        if len((video := Video(path)).seconds):
+            return video
+    raise InputError(f"{path.name} is damaged, or is no picture, video or DICOM file.")
+
+
+def find_sources(paths: Sequence[str | Path], progress: Progress = silent) -> list[Source]:
+    """Find frames and clips, without reading their pixels.
+
+    Parameters
+    ----------
+    paths : sequence of str or Path
+        Pictures, videos, DICOM files, and folders, which are searched to any depth.
+    progress : callable, optional
+        Called with a stage's name and the fraction of it that is done.
+
+    Returns
+    -------
+    list of Still or Clip
+        In the order given, and within a folder in natural order. A `Still` has `read()`, and a `Clip` `frames()`.
+    """
     sources: list[Source] = []
-    for path in paths:
+    for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"There is no file or folder {path.name}.")
-        files = [path]
-        if path.is_dir():
-            files = []
-            for found in _walk(path):
-                progress("Listing files", 0)
-                files += found
-                if len(files) > MAX_FILES:
-                    raise InputError(f"{path.name} holds more than the limit of {MAX_FILES:,} files.")
-        before = len(sources)
+        files, found = _files_in(path, progress) if path.is_dir() else [path], []
         for done, file in enumerate(files):
             progress("Listing frames", done / len(files))
-            sources += _sources_in(file)
-        if len(sources) > before:
-            continue
-        if path.is_dir():
+            found += _sources_in(file)
+        if path.is_dir() and not found:
             raise InputError(f"{path.name} holds no picture, video or endoscopy DICOM file.")
-        if _is_dicom(path):
-            raise InputError(f"{path.name} is a DICOM file, but no endoscopy picture.")
-        page_count(path)  # a picture with an unusual extension passes; anything else is refused here
-        sources.append(Still(path))
+        sources += found or [_by_content(path)]
     return sources
 
 
