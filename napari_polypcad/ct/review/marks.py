@@ -1,10 +1,11 @@
-"""What a reader says about a place in a scan."""
+"""What one reader says about one place in a scan."""
 
 import uuid
+from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from napari_polypcad.ct.pictures.drawing import RGB
 from napari_polypcad.ct.scan import Triple
@@ -14,6 +15,11 @@ REASONS = (
     "outside the colon", "other",
 )  # fmt: skip
 Shape = Literal["", "sessile", "pedunculated", "flat", "mass"]
+Segment = Literal["rectum", "sigmoid", "descending", "transverse", "ascending", "cecum"]
+CONFIDENCES = {1: "a guess", 2: "doubtful", 3: "likely", 4: "very likely", 5: "certain"}
+"""How sure a reader is of their verdict."""
+CONSENSUS = "(consensus)"
+"""The reader's name under which the word that several readers settled on is stored."""
 
 
 class Verdict(StrEnum):
@@ -31,33 +37,76 @@ VERDICT_RGB: dict[Verdict, RGB] = {
 }
 
 
+def _in_utc(time: str) -> str:
+    return time and datetime.fromisoformat(time).astimezone(UTC).isoformat(timespec="microseconds")
+
+
+Time = Annotated[str, AfterValidator(_in_utc)]
+"""ISO 8601, brought to UTC so that the later of two times is also the greater text. Empty if unknown."""
+
+
+class KeyImage(BaseModel):
+    """A picture of a finding that the reader chose for the report."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    plane: str
+    window: str
+    centre_lps_mm: Triple
+    field_of_view_mm: float = Field(gt=0)
+
+
 class Mark(BaseModel):
-    """It belongs to a place in the patient and not to a rank, so it outlives tuning and new models."""
+    """One reader's word on a place in the patient. It has no rank, so it outlives tuning and new models."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     centre_lps_mm: Triple
     axis_lps: Triple = (0.0, -1.0, 0.0)
-    size_mm: float = Field(gt=0)
-    """The detector's, when the mark was made."""
-    caliper_mm: float | None = Field(default=None, gt=0)
-    verdict: Verdict = Verdict.NONE
-    reason: str = ""
-    shape: Shape = ""
-    comment: str = ""
     added: bool = False
-    """Whether the reader placed it, and not the detector."""
-    partner: str = ""
-    """The id of the same lesion's mark in the other position."""
-    not_partners: tuple[str, ...] = ()
+    """Whether a reader placed it, and not the detector."""
+
+    size_mm: float | None = Field(default=None, gt=0)
+    """This and the next four are the detector's, at the time of the first verdict. An added mark has none."""
+    score: float | None = None
+    kind: str = "polyp"
+    model: str = ""
     features: dict[str, float] = {}
-    """The candidate's, for retraining without the scan."""
+
+    verdict: Verdict = Verdict.NONE
+    unaided_verdict: Verdict | None = None
+    """The verdict that stood when the reader ended their own search, before the detector's marks were shown."""
+    reason: str = ""
+    confidence: int | None = Field(default=None, ge=min(CONFIDENCES), le=max(CONFIDENCES))
+    caliper_mm: float | None = Field(default=None, gt=0)
+    caliper_line_lps_mm: tuple[Triple, Triple] | None = None
+    shape: Shape = ""
+    segment: Segment | None = None
+    """Set by the reader, in place of the estimate."""
+    comment: str = ""
+    key_images: tuple[KeyImage, ...] | None = None
+    """None leaves the choice to the report."""
+    partners: tuple[str, ...] = ()
+    """The ids of the same lesion's other marks."""
+    not_partners: tuple[str, ...] = ()
+
     reader: str = ""
-    time: str = ""
+    settled_by: str = ""
+    """Who entered it, if it is a consensus."""
+    time: Time = ""
 
     @property
     def is_blank(self) -> bool:
-        return self.verdict == Verdict.NONE and not (
-            self.caliper_mm or self.comment or self.added or self.partner or self.shape
-        )
+        """Whether it says nothing that would keep it in the list."""
+        details = (self.caliper_mm, self.comment, self.partners, self.shape, self.segment, self.key_images)
+        return self.verdict == Verdict.NONE and not self.added and not any(details)
+
+    def changed(self, **fields: Any) -> "Mark":
+        """A copy with other values, which are checked."""
+        return Mark.model_validate({**dict(self), **fields})
+
+    def unsaid(self) -> "Mark":
+        """The place and what the detector said of it, with no word of any reader."""
+        kept = ("id", "centre_lps_mm", "axis_lps", "size_mm", "score", "kind", "model", "features")
+        return Mark(**{name: getattr(self, name) for name in kept})

@@ -1,0 +1,51 @@
+"""CT reviews in the review store: what is kept of a scan, the changes to it, and their way to disk."""
+
+from napari_polypcad.ct.review.store.access import (
+    all_studies,
+    current_reader,
+    load,
+    load_coverage,
+    load_studies,
+    preferences,
+    save,
+    save_coverage,
+    scans_of_patient,
+    set_preference,
+)
+from napari_polypcad.ct.review.store.records import (
+    SHARED,
+    Change,
+    Fact,
+    MarkEdit,
+    Opening,
+    ScanRecord,
+    Statement,
+    TimeSpent,
+    applied,
+    linking,
+    study_groups,
+)
+
+__all__ = [
+    "SHARED",
+    "Change",
+    "Fact",
+    "MarkEdit",
+    "Opening",
+    "ScanRecord",
+    "Statement",
+    "TimeSpent",
+    "all_studies",
+    "applied",
+    "current_reader",
+    "linking",
+    "load",
+    "load_coverage",
+    "load_studies",
+    "preferences",
+    "save",
+    "save_coverage",
+    "scans_of_patient",
+    "set_preference",
+    "study_groups",
+]

@@ -1,0 +1,101 @@
+"""Reading and writing the store. Each call may wait for the disk, so none belongs on the GUI thread."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from napari_polypcad.ct.review.store.records import (
+    SAME_STUDY,
+    SHARED,
+    Change,
+    Fact,
+    ScanRecord,
+    Statement,
+    study_groups,
+)
+from napari_polypcad.ct.review.store.tables import NO_SCAN, SCHEMA, read_record, write_changes
+from napari_polypcad.storage.database import snapshot, transaction
+from napari_polypcad.storage.home import default_reader
+
+_STUDIES_A_READ = 50
+"""The store is let go of between batches, so that a long export does not keep a window from saving."""
+
+
+def save(changes: Sequence[Change]) -> None:
+    """Make all of the changes or none, with no other writer between. They are on disk when this returns."""
+    if changes:
+        with transaction(SCHEMA) as connection:
+            write_changes(connection, changes)
+
+
+def load(key: str) -> ScanRecord:
+    """All that is stored of the scan with this key; an empty record if nothing is."""
+    with snapshot(SCHEMA) as connection:
+        return read_record(connection, key)
+
+
+def load_studies(keys: Iterable[str], examinations: Iterable[str | None] = ()) -> dict[str, ScanRecord]:
+    """By key: the records of these scans and examinations, and of every scan in a study with one of them."""
+    records: dict[str, ScanRecord] = {}
+    with snapshot(SCHEMA) as connection:
+
+        def scans_of(examination: str | None) -> list[str]:
+            query = "SELECT key FROM scans WHERE examination = ? AND examination != ''"
+            return [key for (key,) in connection.execute(query, (examination,))]
+
+        waiting = [*keys, *(key for examination in examinations for key in scans_of(examination))]
+        while waiting:
+            if (key := waiting.pop()) not in records:
+                records[key] = read_record(connection, key)
+                waiting += [*records[key].linked_keys, *scans_of(records[key].examination)]
+    return records
+
+
+def scans_of_patient(patient: str) -> list[ScanRecord]:
+    """Those with this patient hash whose examination is not known."""
+    with snapshot(SCHEMA) as connection:
+        query = "SELECT key FROM scans WHERE patient = ? AND coalesce(examination, '') = ''"
+        return [read_record(connection, key) for (key,) in connection.execute(query, (patient,)).fetchall()]
+
+
+def all_studies() -> Iterator[list[ScanRecord]]:
+    """The records of each stored study, the last opened first. Only a few are in memory at a time."""
+    with snapshot(SCHEMA) as connection:
+        scans = connection.execute("SELECT key, examination FROM scans ORDER BY opened DESC")
+        outlines = {key: ScanRecord(key, examination=examination) for key, examination in scans}
+        links = connection.execute("SELECT scan, name, value FROM statements WHERE name GLOB ?", (SAME_STUDY + "*",))
+        for key, name, value in links:
+            if key in outlines:
+                outlines[key] = outlines[key].with_fact(SHARED, name, Fact(json.loads(value)))
+    groups = study_groups(outlines.values())
+    for start in range(0, len(groups), _STUDIES_A_READ):
+        with snapshot(SCHEMA) as connection:
+            batch = [[read_record(connection, key) for key in keys] for keys in groups[start : start + _STUDIES_A_READ]]
+        yield from batch
+
+
+def preferences() -> dict[str, Any]:
+    """What was last chosen in this data folder, such as the model and the reader's name."""
+    return {name: fact.value for name, fact in load(NO_SCAN).facts.get(SHARED, {}).items()}
+
+
+def set_preference(name: str, value: Any) -> None:
+    save([Statement(NO_SCAN, SHARED, name, value)])
+
+
+def current_reader() -> str:
+    """`POLYPCAD_READER`, or else the name last chosen in the window, or else the login name."""
+    return os.environ.get("POLYPCAD_READER") or preferences().get("reader") or default_reader()
+
+
+def save_coverage(key: str, reader: str, seen: bytes) -> None:
+    """Keep which parts of a scan's wall the reader's fly-through has shown."""
+    with transaction(SCHEMA) as connection:
+        connection.execute("INSERT OR REPLACE INTO coverage VALUES (?, ?, ?)", (key, reader, seen))
+
+
+def load_coverage(key: str) -> dict[str, bytes]:
+    """By reader."""
+    with snapshot(SCHEMA) as connection:
+        return dict(map(tuple, connection.execute("SELECT reader, seen FROM coverage WHERE scan = ?", (key,))))
