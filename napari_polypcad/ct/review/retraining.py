@@ -12,8 +12,14 @@ import numpy as np
 from scipy import linalg
 
 from napari_polypcad.ct.model.scoring import Kernels, Model, load_model
+from napari_polypcad.ct.pipeline import detect
 from napari_polypcad.ct.review import store
-from napari_polypcad.ct.review.marks import Mark, Verdict
+from napari_polypcad.ct.review.consensus import agreed_view
+from napari_polypcad.ct.review.marks import CONSENSUS, Mark, Verdict
+from napari_polypcad.ct.review.opening import find_again, settings_of
+from napari_polypcad.ct.review.position import Position
+from napari_polypcad.ct.review.rows import blank_mark, match_by_place
+from napari_polypcad.ct.review.truths import judged_studies
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
 from napari_polypcad.statistics.folds import left_out_groups
@@ -21,7 +27,8 @@ from napari_polypcad.storage.home import data_folder
 
 _MARGIN_LOGITS = 1.0
 _RIDGE_OF_POLYP, _RIDGE_OF_FALSE, _RIDGE_OF_ANCHOR = 0.1, 0.4, 1.0  # a miss costs more than a false mark
-_MAX_ANCHORS = 1500
+_MAX_ANCHORS = 1500  # the system is solved densely
+_KERNEL_NARROWNESS = 1.5  # times scikit-learn's default gamma, so that a verdict moves only candidates much like it
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +44,23 @@ class Retrained:
 
 
 def _columns(model: Model, marks: Sequence[Mark]) -> dict[str, np.ndarray]:
-    return {name: np.array([mark.features[name] for mark in marks]) for name in model.inputs}
+    rows = [model.completed(mark.features) for mark in marks]
+    return {name: np.array([row[name] for row in rows]) for name in model.inputs}
+
+
+def _judged_marks(position: Position, model: Model, progress: Progress) -> list[Mark]:
+    """The agreed verdicts that `model` can learn from.
+
+    One given under another model may lack some of this one's features. The scan is then searched again if it is in
+    reach; if not, the missing features take their mean in training.
+    """
+    marks = [mark for mark in position.marks_of(CONSENSUS).values() if mark.verdict in (Verdict.POLYP, Verdict.FALSE)]
+    lacking = [mark for mark in marks if mark.kind == "polyp" and not mark.added and set(model.inputs) - set(mark.features)]
+    if lacking and (found := find_again(position.record, progress)):
+        candidates = detect(found[0], settings_of(position.record), model, progress).candidates
+        for index, own in match_by_place(marks, [blank_mark(candidate) for candidate in candidates]).items():
+            marks[own] = marks[own].changed(features=candidates[index].features)
+    return [mark for mark in marks if set(model.features) & set(mark.features)]
 
 
 def corrected(model: Model, marks: Sequence[Mark]) -> Model:
@@ -50,22 +73,33 @@ def corrected(model: Model, marks: Sequence[Mark]) -> Model:
     ridge = np.concatenate(
         [np.where(is_polyp, _RIDGE_OF_POLYP, _RIDGE_OF_FALSE), np.full(len(anchors), _RIDGE_OF_ANCHOR)]
     )
-    kernels = Kernels(centres, np.zeros(len(centres)), np.array(1.5 / len(model.features)))
+    kernels = Kernels(centres, np.zeros(len(centres)), np.array(_KERNEL_NARROWNESS / len(model.features)))
     system = kernels.similarity(centres.astype(float)) + np.diag(ridge)
     weights = linalg.solve(system, np.pad(wanted, (0, len(anchors))), assume_a="pos")
     return replace(model, name=f"{model.name} with my labels", terms=(*model.terms, replace(kernels, weights=weights)))
 
 
 def retrain(which: str = "default", progress: Progress = silent) -> Retrained:
-    """Correct a shipped model, or a model file, by every verdict in the store."""
+    """Correct a model by the verdicts in the store: each consensus, and those on which all readers agree.
+
+    Parameters
+    ----------
+    which : str
+        A shipped model's name, or a model file.
+    progress : callable
+        Takes a stage's name and the share of it that is done.
+
+    Raises
+    ------
+    InputError
+        If fewer than two patients have verdicts.
+    """
     base = load_model(which)
-    reviews = store.past_reviews()
-    patient_by_scan = store.patients_of(reviews)
     judged = [
-        (patient_by_scan[review.key], mark)
-        for review in reviews
-        for mark in review.marks
-        if mark.verdict in (Verdict.POLYP, Verdict.FALSE) and set(base.inputs) <= set(mark.features)
+        (patient, mark)
+        for patient, study in judged_studies()
+        for position in agreed_view(study).positions
+        for mark in _judged_marks(position, base, progress)
     ]
     patients, marks = np.array([patient for patient, _ in judged]), [mark for _, mark in judged]
     if len(set(patients)) < 2:
@@ -100,9 +134,9 @@ def keep_model(model: Model) -> Path:
 def choose_model(which: str | Path) -> Model:
     """Make a shipped model or a file the one that the widget uses from now on."""
     model = load_model(which)
-    store.set_fact(store.EVERY_SCAN, "model", str(which))
+    store.set_preference("model", str(which))
     return model
 
 
 def chosen_model_name() -> str:
-    return store.load(store.EVERY_SCAN)[1].get("model", "default")
+    return store.preferences().get("model", "default")

@@ -1,21 +1,16 @@
-"""A scan in the window, and the work on it that runs in the worker thread."""
+"""A scan in the window, and the work on it that runs in a worker's thread."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-from napari.layers import Labels
-
 from napari_polypcad.ct.colon.linking import link_centrelines
-from napari_polypcad.ct.geometry.mesh import Mesh
-from napari_polypcad.ct.geometry.raycast import cast
-from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.model.scoring import Model
-from napari_polypcad.ct.pictures.camera import Camera
-from napari_polypcad.ct.pictures.inside import look, paint
+from napari_polypcad.ct.pictures.warm_up import warm_up
 from napari_polypcad.ct.pipeline import Detection, Pipeline
+from napari_polypcad.ct.review import opening, store
 from napari_polypcad.ct.review.detections import detection_path, save_detection
-from napari_polypcad.ct.review.scan_review import ScanReview
-from napari_polypcad.ct.scan import Scan, Triple
+from napari_polypcad.ct.review.position import ScanData
+from napari_polypcad.ct.review.store.summary import SUMMARY
 from napari_polypcad.ct.segmentation.lumen import Lumen
 from napari_polypcad.ct.settings import Settings
 from napari_polypcad.errors import InputError
@@ -24,69 +19,93 @@ from napari_polypcad.widgets.ct.reader import Loaded
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
-    """What napari's layers need of a wall."""
-
-    mesh: Mesh
-    shape_index: np.ndarray
-    light: np.ndarray
-    lumen_mask: np.ndarray
-    origin_mm: Triple
-
-
-@dataclass(frozen=True, eq=False)
 class SearchResult:
     detection: Detection
-    scene: Scene
+    lumen: Lumen | None = None
     warning: str = ""
 
 
-class OpenScan(ScanReview):
-    def __init__(self, loaded: Loaded, progress: Progress) -> None:
-        """Brings back the stored detection, if there is one."""
-        progress("Looking for an earlier review", 0.0)
-        super().__init__(loaded.scan, loaded.source, loaded.name)
-        self.loaded, self.pipeline = loaded, Pipeline(loaded.scan)
-        self.scene: Scene | None = None
+class OpenScan:
+    """The pixels and their search. What readers say of them is in the session's `Position`."""
+
+    def __init__(self, loaded: Loaded) -> None:
+        self.loaded, self.scan, self.source, self.name = loaded, loaded.scan, loaded.source, loaded.name
+        self.key = loaded.scan.key
+        self.pipeline = Pipeline(loaded.scan)
+        self.detection: Detection | None = None
         self.lumen: Lumen | None = None
-        """Of the last run, for previews."""
-        self.cleansed: Scan | None = None
+        """Of the last search in this window, for previews."""
         self.warning = ""
-        sample_points(self.scan.hu, np.zeros(3))  # loads the kernel for the slice views, as in _scene
-        try:
-            detection = self.stored_detection()
-        except InputError as error:
-            detection, self.warning = None, str(error)
+        self.coverage_by_reader: dict[str, bytes] = {}
+
+    @property
+    def found(self) -> Detection:
+        if self.detection is None:
+            raise InputError(f"{self.name} has not been searched for polyps yet.")
+        return self.detection
+
+    @property
+    def data(self) -> ScanData:
+        return ScanData(self.scan, self.source, self.detection)
+
+    def prepare(self, detection: Detection | None) -> None:
+        """Each kernel's first call loads or compiles it, which must not happen on the GUI thread."""
+        warm_up(self.scan, detection)
         if detection:
-            self.take(SearchResult(detection, self._scene(detection, progress)))
+            detection.centreline.distance_mm(detection.centreline.points_lps_mm[0])
+            link_centrelines(detection.centreline, detection.centreline)
 
-    def _scene(self, detection: Detection, progress: Progress) -> Scene:
-        if self.scene and self.detection and detection.wall is self.detection.wall:
-            return self.scene
-        progress("Preparing the views", 0.0)
-        wall, points = detection.wall, detection.centreline.points_lps_mm
-        # Each kernel's first call loads or compiles it, which must not happen on the GUI thread.
-        paint(look(wall, Camera.facing(points[0], points[-1], 90), 4, 4))
-        cast(wall.field, wall.iso_level, np.zeros(3), np.eye(3))
-        detection.centreline.distance_mm(points[0])
-        link_centrelines(detection.centreline, detection.centreline)
-        Labels(np.zeros((2, 2, 2), np.uint8))  # napari loads its own on making the first such layer
-        progress("Preparing the views", 0.3)
-        return Scene(*wall.overview(), wall.lumen_mask(), wall.grid.origin_mm)
-
-    def detect(self, settings: Settings, model: Model, progress: Progress) -> SearchResult:
-        detection = self.pipeline.run(settings, model, progress)
-        self.lumen = self.pipeline.lumen(settings)
-        scene = self._scene(detection, progress)
+    def search(self, settings: Settings, model: Model, progress: Progress) -> SearchResult:
+        detection, lumen = self.pipeline.run(settings, model, progress), self.pipeline.lumen(settings)
+        self.prepare(detection)
         progress("Saving", 0.5)
         try:
-            save_detection(detection_path(self.scan.key), detection)
+            save_detection(detection_path(self.key), detection)
         except InputError as error:
-            return SearchResult(detection, scene, f"{error} The candidates will have to be found again next time.")
-        return SearchResult(detection, scene)
+            return SearchResult(detection, lumen, f"{error} The candidates will have to be found again next time.")
+        return SearchResult(detection, lumen)
 
-    def take(self, outcome: SearchResult) -> None:
-        if outcome.scene is not self.scene:
-            self.cleansed = None
-        self.scene, self.warning = outcome.scene, outcome.warning
-        self.show(outcome.detection)
+    def take(self, result: SearchResult) -> None:
+        self.detection, self.lumen, self.warning = result.detection, result.lumen, result.warning
+
+
+@dataclass(frozen=True, eq=False)
+class Arrival:
+    """Scans that are ready to join the session, with all that the store holds about their studies."""
+
+    scans: list[OpenScan]
+    records: dict[str, store.ScanRecord]
+    changes: list[store.Change]
+    """Not made yet."""
+    unopened: dict[str, ScanData]
+    """The cached detections of positions that are not open, where the store has no summary of them."""
+
+
+def bring_in(loaded: Sequence[Loaded], beside: Collection[store.ScanRecord], progress: Progress) -> Arrival:
+    """Fetch the reviews and detections of scans that were just read. A copy of an open scan is passed over."""
+    progress("Looking for an earlier review", 0.0)
+    keys = {record.key for record in beside}
+    scans = []
+    for each in loaded:
+        if each.scan.key not in keys:
+            keys.add(each.scan.key)
+            scans.append(OpenScan(each))
+    changes = opening.noting([*beside, *(opening.describe(scan.scan, scan.source, scan.name) for scan in scans)])
+    records = opening.records_around(keys, changes)
+    for scan in scans:
+        progress("Preparing the views", 0.5)
+        scan.coverage_by_reader = store.load_coverage(scan.key)
+        try:
+            if detection := opening.cached_detection(records[scan.key]):
+                scan.take(SearchResult(detection))
+                changes += opening.rescuing_settings(records[scan.key], detection)
+        except InputError as error:
+            scan.warning = str(error)
+        scan.prepare(scan.detection)
+    studies = [group for group in store.study_groups(store.applied(records, changes).values()) if keys & set(group)]
+    unopened = {
+        key: opening.searched(records[key], ScanData(), search=False)
+        for key in set().union(*studies) - keys
+        if key in records and not records[key].value(store.SHARED, SUMMARY)
+    }
+    return Arrival(scans, records, changes, unopened)

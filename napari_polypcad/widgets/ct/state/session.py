@@ -1,33 +1,37 @@
-"""What one widget has open and what its reader has chosen. Panels and layers are views of this."""
+"""What one widget has open. Its parts hold what the reader has chosen; panels and layers are views of it all."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
-from typing import Any
+from typing import TypeVar
 
-import numpy as np
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QCoreApplication, QObject, Signal
 
-from napari_polypcad.ct.colon.linking import Link, link_centrelines
-from napari_polypcad.ct.model.scoring import Model, load_model
-from napari_polypcad.ct.review import pairing, retraining
-from napari_polypcad.ct.review.entries import MarkRow, came_and_went
-from napari_polypcad.ct.review.marks import Verdict
-from napari_polypcad.ct.review.scan_review import Edit, History
+from napari_polypcad.ct.colon.linking import Link
+from napari_polypcad.ct.review import store
+from napari_polypcad.ct.review.lesions import link_between
+from napari_polypcad.ct.review.opening import study_of
+from napari_polypcad.ct.review.position import Position, ScanData
+from napari_polypcad.ct.review.rows import MarkRow
+from napari_polypcad.ct.review.study import Study, objection
 from napari_polypcad.ct.settings import DEFAULTS, Settings
 from napari_polypcad.errors import InputError
-from napari_polypcad.progress import Progress
-from napari_polypcad.widgets.ct.state.open_scan import OpenScan, SearchResult
-from napari_polypcad.widgets.jobs import Worker
+from napari_polypcad.widgets.ct.state.ledger import Ledger
+from napari_polypcad.widgets.ct.state.open_scan import Arrival, OpenScan
+from napari_polypcad.widgets.ct.state.readers import Readers
+from napari_polypcad.widgets.ct.state.searches import Searches
+from napari_polypcad.widgets.ct.state.selection import Selection
+from napari_polypcad.widgets.ct.state.verdicts import Verdicts
 
-_LOOK_FOR_OTHER_WINDOWS_MS = 1500
+Result = TypeVar("Result")
 
 
 class Session(QObject):
     scan_changed = Signal()
     """Another scan is active, or its detection is new."""
-    entries_changed = Signal()
+    rows_changed = Signal()
+    """The study, or what is listed of it, is new."""
     current_changed = Signal()
+    model_changed = Signal()
     said = Signal(str)
     """An error for the reader; empty clears it."""
 
@@ -35,33 +39,75 @@ class Session(QObject):
         super().__init__(parent)
         self.scans: list[OpenScan] = []
         self.active: OpenScan | None = None
-        self.current: MarkRow | None = None
-        self.order: Callable[[], list[MarkRow]] = list
-        """The entries as the gallery lists them."""
-        self.changes: tuple[list[MarkRow], list[MarkRow]] = [], []
-        """The flagged marks that came and went with the last change of settings or model."""
-        self.links: dict[OpenScan, Link] = {}
-        self.history = History()
-        self.worker = Worker(self)
-        self.worker.failed.connect(self.said)
-        self.model_name, self.model = "default", load_model()
-        self.model_warning = ""
-        try:
-            self.model = load_model(chosen := retraining.chosen_model_name())
-            self.model_name = chosen
-        except InputError as error:
-            self.model_warning = f"{error} The shipped model is used."
-        self._watch = QTimer(self)
-        self._watch.timeout.connect(self.refresh)
-        self._watch.start(_LOOK_FOR_OTHER_WINDOWS_MS)
+        self._studies: dict[str, Study] = {}
+        """By the key of each open scan."""
+        self._unopened: dict[str, ScanData] = {}
+        self._store_jobs = 0
+        self.ledger = Ledger(self)
+        self.selection, self.verdicts = Selection(self), Verdicts(self)
+        self.searches, self.readers = Searches(self), Readers(self)
+        self.ledger.queue.failed.connect(self.said)
+        self.ledger.changed.connect(lambda: self.enter([]))
+        if application := QCoreApplication.instance():
+            application.aboutToQuit.connect(self.release)
+
+    @property
+    def busy(self) -> bool:
+        return self.ledger.busy or self._store_jobs > 0 or self.searches.worker.busy
+
+    def release(self) -> None:
+        """Save what is left, as the widget closes."""
+        self.searches.worker.cancel()
+        self.readers.save_time()
+        self.ledger.close()
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
-        """Turn bad input, or a store that cannot be written, into a message."""
+        """Turn bad input into a message."""
         try:
             yield
         except InputError as error:
             self.said.emit(str(error))
+
+    def run_on_store(self, work: Callable[[], Result], done: Callable[[Result], None] | None = None) -> None:
+        """Call `work()` in the store's thread, after all that was asked before; then `done(result)` here."""
+
+        def failed() -> None:
+            self._store_jobs -= 1
+
+        def succeeded(result: Result) -> None:
+            self._store_jobs -= 1
+            if done:
+                done(result)
+
+        self._store_jobs += 1
+        self.ledger.queue.submit(work, succeeded, failed)
+
+    def study_of(self, scan: OpenScan) -> Study:
+        return self._studies[scan.key]
+
+    def position_of(self, scan: OpenScan) -> Position:
+        return self.study_of(scan).position(scan.key)
+
+    def scan_of(self, row: MarkRow) -> OpenScan | None:
+        """None if the row's position is not open."""
+        return next((scan for scan in self.scans if scan.key == row.scan_key), None)
+
+    @property
+    def study(self) -> Study | None:
+        return self.study_of(self.active) if self.active else None
+
+    @property
+    def position(self) -> Position | None:
+        return self.position_of(self.active) if self.active else None
+
+    @property
+    def current(self) -> MarkRow | None:
+        return self.selection.current
+
+    @property
+    def settings(self) -> Settings:
+        return self.position.settings if self.position else DEFAULTS
 
     @property
     def other(self) -> OpenScan | None:
@@ -70,166 +116,90 @@ class Session(QObject):
     @property
     def partner(self) -> OpenScan | None:
         """The other scan, if it is of the same study and both are searched."""
-        other = self.other
-        is_ready = self.active and other and self.active.detection and other.detection
-        return other if is_ready and self.active and other and not pairing.objection(self.active, other) else None
-
-    @property
-    def study(self) -> list[OpenScan]:
-        return self.scans if self.partner else [self.active] if self.active else []
-
-    @property
-    def settings(self) -> Settings:
-        return self.active.detection.settings if self.active and self.active.detection else DEFAULTS
-
-    def changes_in_words(self) -> str:
-        came, went = (
-            ", ".join(f"{entry.name} ({entry.size_mm:.0f} mm)" for entry in side[:4])
-            + (f" and {len(side) - 4} more" if len(side) > 4 else "")
-            for side in self.changes
-        )
-        return (f"\nCame: {came}" if came else "") + (f"\nWent: {went}" if went else "")
+        own, other = self.active, self.other
+        if own and other and own.detection and other.detection and self.study_of(other) is self.study:
+            return other
+        return None
 
     def link(self) -> Link | None:
-        if not (self.active and (partner := self.partner)):
-            return None
-        if self.active not in self.links:
-            self.links[self.active] = link_centrelines(self.active.found.centreline, partner.found.centreline)
-        return self.links[self.active]
+        """From stations of the active scan's centreline to its partner's."""
+        return link_between(self.position, self.position_of(self.partner)) if self.position and self.partner else None
 
-    def current_pair(self) -> pairing.Pair | None:
-        if not (self.active and self.current and (partner := self.partner) and (link := self.link())):
-            return None
-        return next((pair for pair in pairing.pairs(self.active, partner, link) if pair.own is self.current), None)
+    @property
+    def objection(self) -> str:
+        """Why the open scans are not one study until the reader says so; empty if they are."""
+        groups = [[record.key for record in study.records] for study in self._studies.values()]
+        return objection([self.ledger.records[scan.key] for scan in self.scans], groups) if self.other else ""
 
-    def set_scans(self, scans: list[OpenScan], active: OpenScan | None) -> None:
-        for closed in set(self.scans) - set(scans):
-            self.history.forget(closed)
-        self.scans, self.links = scans, {}
-        self.activate(active)
+    def declare_one_patient(self, *, are_one: bool = True) -> None:
+        if self.active and self.other:
+            self.enter(store.linking(self.active.key, self.other.key, linked=are_one))
 
-    def activate(self, scan: OpenScan | None, entry: MarkRow | None = None) -> None:
-        self.active, self.current, self.changes = scan, None, ([], [])
-        self.scan_changed.emit()
-        self.entries_changed.emit()
-        self.select(entry or self.first_waiting())
+    @property
+    def notes(self) -> list[str]:
+        """What the reader must know of the model and the study. A scan has notes of its own."""
+        notes = [self.searches.model_warning]
+        if self.active and (study := self.study):
+            closed = [position.label for position in study.acquisitions if position.scan is None]
+            notes += [self.active.warning, *study.doubts]
+            notes += [f"The study's scan '{name}' is not open, but its stored findings count." for name in closed]
+        return [note for note in notes if note]
 
-    def first_waiting(self) -> MarkRow | None:
-        """The first listed entry without a verdict, or else the first."""
-        return min(self.order(), key=lambda entry: entry.mark.verdict != Verdict.NONE, default=None)
+    def _renew_studies(self) -> None:
+        data = self._unopened | {scan.key: scan.data for scan in self.scans}
+        self._studies = {}
+        for scan in self.scans:
+            if scan.key not in self._studies:
+                study = study_of(scan.key, self.ledger.records, self.readers.name, data)
+                self._studies |= {record.key: study for record in study.records}
 
-    def select(self, entry: MarkRow | None) -> None:
-        self.current = entry
-        self.current_changed.emit()
+    def enter(self, changes: Sequence[store.Change], *, show: bool = True) -> None:
+        """Make changes to the reviews, and take a new snapshot. With none, only the snapshot is new."""
+        if changes:
+            self.ledger.enter(changes)
+        self._renew_studies()
+        studies = {id(study): study for study in self._studies.values()}.values()
+        if changes and (summaries := [change for study in studies for change in study.summarising()]):
+            self.ledger.enter(summaries)
+        if show:
+            self.show_rows()
 
-    def step(self, by: int) -> None:
-        listed = self.order()
-        self.select(
-            listed[(listed.index(self.current) + by) % len(listed)] if self.current in listed else self.first_waiting()
-        )
-
-    def renew_entries(self) -> None:
-        """Entries are made anew on every change, so the current one is looked up again by its mark or place."""
-        if self.active and (before := self.current):
-            near = (
-                e
-                for e in self.active.entries
-                if np.linalg.norm(e.centre_lps_mm - before.centre_lps_mm) < 2 + before.size_mm / 2
-            )
-            self.current = self.active.entry(before.mark.id) or next(near, None)
-        self.entries_changed.emit()
-
-    def refresh(self) -> None:
-        with self.reporting():
-            if any([scan.refresh() for scan in self.scans]):
-                self.renew_entries()
-
-    def apply(self, *edits: Edit) -> bool:
-        try:
-            self.history.apply(*edits)
-        except InputError as error:
-            self.said.emit(f"NOT SAVED. {error}")
-            return False
-        self.said.emit("")
-        self.renew_entries()
-        return True
-
-    def edit(self, **fields: Any) -> bool:
-        return bool(self.active and self.current and self.apply(Edit(self.active, self.current, fields)))
-
-    def judge(self, verdict: Verdict, reason: str = "") -> None:
-        """Give the current entry its verdict, and go on to the next that has none."""
-        listed = self.order()
-        place = listed.index(self.current) if self.current in listed else -1
-        waiting = [e.mark.id for e in listed[place + 1 :] + listed[: max(place, 0)] if e.mark.verdict == Verdict.NONE]
-        size = {"size_mm": self.current.candidate.size_mm} if self.current and self.current.candidate else {}
-        is_first = self.current and self.current.mark.verdict == Verdict.NONE
-        if self.edit(verdict=verdict, reason=reason, **(size if is_first else {})) and waiting and self.active:
-            self.select(self.active.entry(waiting[0]))
-
-    def add_polyp(self, lps_mm: np.ndarray) -> None:
-        if self.active and self.active.detection:
-            entry = self.active.entry_for_new_polyp(lps_mm)
-            added = {} if entry in self.active.entries else {"added": True}
-            if self.apply(Edit(self.active, entry, {"verdict": Verdict.POLYP, "reason": "", **added})):
-                self.select(self.active.entry(entry.mark.id))
-
-    def _go_back_or_forth(self, move: Callable[[], Edit | None]) -> None:
-        with self.reporting():
-            if edit := move():
-                scan = next(scan for scan in self.scans if scan is edit.reading)
-                if scan is not self.active:
-                    self.activate(scan)
-                self.renew_entries()
-                self.select(scan.entry(edit.entry.mark.id) or self.current)
-
-    def undo(self) -> None:
-        self._go_back_or_forth(self.history.undo)
-
-    def redo(self) -> None:
-        self._go_back_or_forth(self.history.redo)
-
-    def use_model(self, which: str) -> None:
-        """Switch, for this window and later ones, and rank the active scan again."""
-        with self.reporting():
-            self.model, self.model_name, self.model_warning = retraining.choose_model(which), which, ""
-            if self.active and self.active.detection:
-                self.detect(self.settings)
-
-    def set_operating_point(self, settings: Settings) -> None:
-        if self.active and self.active.detection:
-            before = self.active.entries
-            with self.reporting():
-                self.active.set_fact("operating_point", asdict(settings.operating_point))
-            self.changes = came_and_went(before, self.active.entries)
-            self.renew_entries()
-
-    def detect(self, settings: Settings | None = None, scan: OpenScan | None = None) -> None:
-        """Search a scan, and then the other open one if that was never searched."""
-        if (target := scan or self.active) is None:
-            return
-        model: Model = self.model
-        chosen = settings or self.settings
-
-        def work(progress: Progress) -> SearchResult:
-            prefix = "" if scan is None else "Second scan: "
-            return target.detect(chosen, model, lambda stage, fraction: progress(prefix + stage, fraction))
-
-        self.said.emit("")
-        self.worker.start(work, lambda outcome: self._take(target, outcome))
-
-    def _take(self, scan: OpenScan, outcome: SearchResult) -> None:
-        before, is_first = scan.entries, scan.detection is None
-        scan.take(outcome)
-        self.links = {}
-        if scan is not self.active:
-            self.entries_changed.emit()
-        elif is_first:
-            self.activate(scan)
-        else:
-            self.changes = came_and_went(before, scan.entries)
+    def show_rows(self, *, is_new_search: bool = False) -> None:
+        has_moved = self.selection.renew()
+        if is_new_search:
             self.scan_changed.emit()
-            self.renew_entries()
-            self.select(self.current or self.first_waiting())
-        if waiting := [each for each in self.scans if each.detection is None]:
-            self.detect(DEFAULTS, waiting[0])
+        self.rows_changed.emit()
+        if has_moved or (is_new_search and self.current):
+            self.current_changed.emit()
+
+    def set_scans(self, kept: Sequence[OpenScan], arrival: Arrival | None = None) -> None:
+        """Close all but `kept`, and add those that arrive. The reader stays where they are, if that stays open."""
+        self.readers.save_time()
+        if closed := set(self.scans) - set(kept):
+            self.searches.worker.cancel()
+        for scan in closed:
+            self.verdicts.forget(scan.key)
+        self.scans = [*kept, *(arrival.scans if arrival else ())]
+        self._unopened = (self._unopened if kept else {}) | (arrival.unopened if arrival else {})
+        is_staying = self.active in self.scans
+        if not is_staying:
+            self.active = None
+        self.ledger.follow([scan.key for scan in self.scans], arrival.records if arrival else {})
+        self.enter(arrival.changes if arrival else [], show=False)
+        self.readers.begin_own_searches()
+        if is_staying:
+            self.show_rows(is_new_search=True)
+        else:
+            self.activate(next(iter(self.scans), None))
+
+    def activate(self, scan: OpenScan | None, row: MarkRow | None = None, *, select: bool = True) -> None:
+        """Show a scan, and choose `row`; or else, if `select` is true, its first row without a verdict."""
+        self.readers.save_time()
+        self.active, self.selection.current = scan, None
+        self.searches.forget_changes()
+        self.selection.renew()
+        self.scan_changed.emit()
+        self.rows_changed.emit()
+        # Stored rows are listed before the scan is searched again, but there is no picture to judge them by.
+        is_ready = select and scan and scan.detection
+        self.selection.select(row or (self.selection.first_waiting() if is_ready else None))
