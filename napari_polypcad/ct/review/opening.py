@@ -44,7 +44,7 @@ def describe(scan: Scan, source: ScanSource | None, name: str = "") -> ScanRecor
     )
 
 
-def _sources_named(record: ScanRecord) -> list[ScanSource]:
+def sources_of(record: ScanRecord) -> list[ScanSource]:
     """Those at the place where the scan was last opened, the one of its name first."""
     with suppress(InputError):
         sources = find_scans(record.path) if record.path else []
@@ -54,7 +54,7 @@ def _sources_named(record: ScanRecord) -> list[ScanSource]:
 
 def find_again(record: ScanRecord, progress: Progress = silent) -> tuple[Scan, ScanSource] | None:
     """Read a stored scan from where it was last opened. None if it is not there, or another scan is."""
-    sources = _sources_named(record)
+    sources = sources_of(record)
     for source in [source for source in sources if source.description == record.name] or sources:
         with suppress(InputError):
             if (scan := source.read(progress)).key == record.key:
@@ -77,7 +77,7 @@ def _recovering_examinations(opened: ScanRecord) -> list[Change]:
     for record in unknown:
         if record is own:
             continue
-        named = {source.study_key for source in _sources_named(record) if source.description == record.name}
+        named = {source.study_key for source in sources_of(record) if source.description == record.name}
         if len(named) == 1:
             changes.append(Opening(replace(record, examination=named.pop())))
         elif own and not named and _were_read_as_a_pair(own, record, len(unknown)):

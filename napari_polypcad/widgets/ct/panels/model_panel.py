@@ -43,7 +43,7 @@ class ModelPanel(QWidget):
         )
         self.retrain = button(
             "Retrain with my labels",
-            "Learn from your verdicts on all scans; you choose whether to switch",
+            "Learn from all scans' verdicts, where the readers agree; you choose whether to switch",
             self._retrain,
         )
         layout = QVBoxLayout(self)
@@ -51,17 +51,18 @@ class ModelPanel(QWidget):
         layout.setSpacing(3)
         layout.addWidget(row(self.models, self.shipped, stretch=self.models))
         layout.addWidget(self.retrain)
+        session.model_changed.connect(self._list_models)
         self._list_models()
 
     def _list_models(self) -> None:
         options = {name: f"Model: {name}" for name in SHIPPED}
         for path in retraining.own_models():
             options[str(path)] = f"Retrained {datetime.fromtimestamp(path.stat().st_mtime):%Y-%m-%d %H:%M}"
-        options.setdefault(self.session.model_name, Path(self.session.model_name).name)
+        options.setdefault(self.session.searches.model_name, Path(self.session.searches.model_name).name)
         self.models.clear()
         for which, words in {**options, "": "From a file…"}.items():
             self.models.addItem(words, which)
-        self.models.setCurrentIndex(self.models.findData(self.session.model_name))
+        self.models.setCurrentIndex(self.models.findData(self.session.searches.model_name))
 
     def _on_choice(self, index: int) -> None:
         self._use(
@@ -70,12 +71,12 @@ class ModelPanel(QWidget):
 
     def _use(self, which: str) -> None:
         if which:
-            self.session.use_model(which)
+            self.session.searches.use_model(which)
         self._list_models()
 
     def _retrain(self) -> None:
         # Always from the model beneath any earlier correction, which has seen the patients that are left out.
-        base = self.session.model.card.get("corrects", self.session.model_name)
+        base = self.session.searches.model.card.get("corrects", self.session.searches.model_name)
         self.worker.start(lambda progress: retraining.retrain(base, progress), self._ask)
 
     def _ask(self, result: retraining.Retrained) -> None:
@@ -89,8 +90,7 @@ class ModelPanel(QWidget):
 
         def answered() -> None:
             if question.clickedButton() is question.button(choices.Yes):
-                with self.session.reporting():
-                    self._use(str(retraining.keep_model(result.model)))
+                self.worker.start(lambda progress: str(retraining.keep_model(result.model)), self._use)
 
         question.finished.connect(answered)
         question.open()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from napari_polypcad.ct.review.lesions import Pair
 from napari_polypcad.ct.review.marks import Verdict
 from napari_polypcad.ct.review.position import PLAUSIBLE_SCORE
-from napari_polypcad.ct.review.rows import MarkRow, RowKey, counterparts
+from napari_polypcad.ct.review.rows import MarkRow, RowKey, counterparts, match_by_place
 from napari_polypcad.widgets.ct.state.open_scan import OpenScan
 
 if TYPE_CHECKING:
@@ -59,9 +59,12 @@ class Selection:
         self._last: RowKey | None = None
         self._let_through: RowKey | None = None
         """A row that was asked for by name, such as a pair's other half, is listed for as long as it is chosen."""
+        self._visited: MarkRow | None = None
 
     def listed_in(self, scan: OpenScan) -> list[MarkRow]:
         rows = self._session.position_of(scan).rows
+        if (visited := self._visited) and visited.key == self._let_through and visited.scan_key == scan.key:
+            rows = rows if any(row.key == visited.key for row in rows) else [*rows, visited]
         passing = [row for row in rows if self.filter.passes(row) or row.key == self._let_through]
         return sorted(passing, key=SORTS[self.filter.sort])
 
@@ -97,6 +100,16 @@ class Selection:
         self.current = self._find(key)
         self._last = key or self._last
         self._session.current_changed.emit()
+
+    def visit(self, theirs: MarkRow | None) -> None:
+        """Choose the place of another reader's row. If this reader has no row there, one is listed for the while."""
+        if theirs is None or (scan := self._session.scan_of(theirs)) is None:
+            self.select(None)
+            return
+        rows = self._session.position_of(scan).rows
+        own = [rows[index] for index in match_by_place([theirs.mark], [row.mark for row in rows])]
+        self._visited = None if own else MarkRow(scan.key, theirs.mark.unsaid().changed(added=theirs.mark.added))
+        self.select(own[0] if own else self._visited)
 
     def first_waiting(self) -> MarkRow | None:
         """The first listed row without a verdict, or else the first."""
