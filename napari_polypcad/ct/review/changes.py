@@ -41,7 +41,9 @@ def judging(study: Study, row: MarkRow, verdict: Verdict, reason: str = "") -> l
     """Give a verdict. The first one keeps what the detector said, so that tuning cannot change what was judged."""
     detectors: dict[str, Any] = {}
     if (candidate := row.candidate) and not row.is_judged:
-        detectors = {name: getattr(candidate, name) for name in ("centre_lps_mm", "axis_lps", "size_mm", "score", "kind")}
+        detectors = {
+            name: getattr(candidate, name) for name in ("centre_lps_mm", "axis_lps", "size_mm", "score", "kind")
+        }
         detectors |= {"features": candidate.features, "model": study.position(row.scan_key).model_name or ""}
     return editing(study, row, verdict=verdict, reason=reason, **detectors)
 

@@ -44,7 +44,9 @@ class Comparison:
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
         """Every reader's; unreviewed for one who has no word on it."""
-        return {name: _gravest(self.by_reader[name]) if name in self.by_reader else Verdict.NONE for name in self.readers}
+        return {
+            name: _gravest(self.by_reader[name]) if name in self.by_reader else Verdict.NONE for name in self.readers
+        }
 
     @cached_property
     def is_disputed(self) -> bool:
@@ -189,9 +191,7 @@ def agreed_view(study: Study) -> Study:
     return replace(study, records=tuple(records.values()), reader=CONSENSUS)
 
 
-def settling(
-    comparison: Comparison, verdict: Verdict, by: str, caliper_mm: float | None = None
-) -> list[Change]:
+def settling(comparison: Comparison, verdict: Verdict, by: str, caliper_mm: float | None = None) -> list[Change]:
     """The changes that make a verdict the consensus on a lesion. No reader's own word changes.
 
     Parameters

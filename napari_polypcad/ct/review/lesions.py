@@ -164,7 +164,9 @@ def _are_one_place(one: Sighting, other: Sighting) -> bool:
 def joined_pairs(sightings: Sequence[Sighting]) -> list[Pair]:
     """Those that the reader called one lesion."""
     paired = [sighting for sighting in sightings if sighting.mark.partners]
-    return [Pair(one, other) for n, one in enumerate(paired) for other in paired[:n] if are_joined(one.mark, other.mark)]
+    return [
+        Pair(one, other) for n, one in enumerate(paired) for other in paired[:n] if are_joined(one.mark, other.mark)
+    ]
 
 
 def grouped(sightings: Sequence[Sighting], pairs: Iterable[Pair]) -> list[tuple[Sighting, ...]]:

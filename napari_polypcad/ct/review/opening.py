@@ -113,7 +113,11 @@ def study_of(key: str, records: Mapping[str, ScanRecord], reader: str, data: Map
     members = [
         record
         for record in map(records.__getitem__, keys)
-        if record.key == key or record.key in data or record.marks or record.value(SHARED, SUMMARY) or record.linked_keys
+        if record.key == key
+        or record.key in data
+        or record.marks
+        or record.value(SHARED, SUMMARY)
+        or record.linked_keys
     ]
     patients = {record.patient for record in members}
     strays = [r for r in records.values() if r.key not in keys and r.patient in patients and not r.examination]

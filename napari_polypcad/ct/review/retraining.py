@@ -55,7 +55,9 @@ def _judged_marks(position: Position, model: Model, progress: Progress) -> list[
     reach; if not, the missing features take their mean in training.
     """
     marks = [mark for mark in position.marks_of(CONSENSUS).values() if mark.verdict in (Verdict.POLYP, Verdict.FALSE)]
-    lacking = [mark for mark in marks if mark.kind == "polyp" and not mark.added and set(model.inputs) - set(mark.features)]
+    lacking = [
+        mark for mark in marks if mark.kind == "polyp" and not mark.added and set(model.inputs) - set(mark.features)
+    ]
     if lacking and (found := find_again(position.record, progress)):
         candidates = detect(found[0], settings_of(position.record), model, progress).candidates
         for index, own in match_by_place(marks, [blank_mark(candidate) for candidate in candidates]).items():

@@ -108,9 +108,7 @@ def gaps_at_one_place(marks: Sequence[Mark], others: Sequence[Mark]) -> np.ndarr
     if not marks or not others:
         return np.zeros((len(marks), len(others)))
     gaps = cdist([mark.centre_lps_mm for mark in marks], [mark.centre_lps_mm for mark in others])
-    own, their = (
-        np.array([mark.size_mm or mark.caliper_mm or np.nan for mark in side]) for side in (marks, others)
-    )
+    own, their = (np.array([mark.size_mm or mark.caliper_mm or np.nan for mark in side]) for side in (marks, others))
     # Where one of two has no size, the other's stands for both.
     smaller = np.nan_to_num(np.fmin.outer(own, their), nan=UNMEASURED_EXTENT_MM)
     larger = np.nan_to_num(np.fmax.outer(own, their), nan=UNMEASURED_EXTENT_MM)

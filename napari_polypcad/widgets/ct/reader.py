@@ -11,7 +11,14 @@ from napari.layers import Image
 from qtpy.QtWidgets import QApplication
 
 from napari_polypcad.ct.pictures.slices import window_limits
-from napari_polypcad.ct.reading import ScanSource, UnknownSpacing, group_studies, looks_like_scan, one_per_position, search
+from napari_polypcad.ct.reading import (
+    ScanSource,
+    UnknownSpacing,
+    group_studies,
+    looks_like_scan,
+    one_per_position,
+    search,
+)
 from napari_polypcad.ct.scan import Scan
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress
@@ -130,7 +137,9 @@ def _as_layers(load: Callable[[Progress], list[Loaded] | SpacingNeeded], paths: 
         dialog = SpacingDialog(QApplication.activeWindow(), loaded.source, loaded.question)
         is_stated = dialog.exec()
         dialog.deleteLater()
-        loaded = wait_for(partial(load_plan, loaded.plan.replacing(loaded.source, dialog.source))) if is_stated else None
+        loaded = (
+            wait_for(partial(load_plan, loaded.plan.replacing(loaded.source, dialog.source))) if is_stated else None
+        )
     if loaded is not None and (viewer := napari.current_viewer()):
         # The widget sets the radiological orientation; napari's own would mirror the patient in 3D.
         _, widget = viewer.window.add_plugin_dock_widget("napari-polypcad", "CT colonography")

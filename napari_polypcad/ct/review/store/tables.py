@@ -57,7 +57,9 @@ def write_difference(connection: sqlite3.Connection, old: ScanRecord, new: ScanR
     """Marks are only ever appended, so every earlier state stays on record."""
     description = [getattr(new, name) for name in _DESCRIPTION]
     if description != [getattr(old, name) for name in _DESCRIPTION]:
-        connection.execute("INSERT OR REPLACE INTO scans VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [*map(_storable, description)])
+        connection.execute(
+            "INSERT OR REPLACE INTO scans VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [*map(_storable, description)]
+        )
     for reader, marks in new.marks.items():
         for mark in marks.values():
             if mark != old.marks.get(reader, {}).get(mark.id):

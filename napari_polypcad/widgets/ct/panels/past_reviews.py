@@ -89,7 +89,9 @@ class PastReviews(QDialog):
                 self._open_sources(sources[:1])
                 self.accept()
             else:
-                self.status.setText("The study is not where it was. Open it from its new place, and the review is back.")
+                self.status.setText(
+                    "The study is not where it was. Open it from its new place, and the review is back."
+                )
 
         if chosen := self._selected():
             self.worker.start(find, done)

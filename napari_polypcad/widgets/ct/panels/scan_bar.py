@@ -160,7 +160,9 @@ class ScanBar(QWidget):
         self.session.said.emit("")
         self.reader.start(load, done)
 
-    def _ask_spacing(self, plan: Plan, source: ScanSource, question: UnknownSpacing | None, keep: Loaded | None) -> None:
+    def _ask_spacing(
+        self, plan: Plan, source: ScanSource, question: UnknownSpacing | None, keep: Loaded | None
+    ) -> None:
         self.spacing_dialog = dialog = SpacingDialog(self, source, question)
         dialog.accepted.connect(lambda: self._open(partial(load_plan, plan.replacing(source, dialog.source)), keep))
         dialog.open()

@@ -111,7 +111,11 @@ class Details(QWidget):
         self.menu.addMenu(partners)
         for words, action, is_possible in (
             ("Drop the caliper's size", partial(verdicts.edit, caliper_mm=None), current and current.mark.caliper_mm),
-            ("Clear the verdict", partial(verdicts.edit, verdict=Verdict.NONE, reason=""), current and current.is_judged),
+            (
+                "Clear the verdict",
+                partial(verdicts.edit, verdict=Verdict.NONE, reason=""),
+                current and current.is_judged,
+            ),
             ("Delete this added polyp", verdicts.delete, current and current.mark.added),
         ):
             if item := self.menu.addAction(words, action):

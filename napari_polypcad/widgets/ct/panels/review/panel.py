@@ -47,7 +47,9 @@ class ReviewPanel(QWidget):
         self.end_search = button(
             "Show marks", "End your own search, and show the detector's marks", session.readers.end_own_search
         )
-        self.readers_button = button("Readers…", "Your name, blinding, and where the readers disagree", self.show_readers)
+        self.readers_button = button(
+            "Readers…", "Your name, blinding, and where the readers disagree", self.show_readers
+        )
         self.readers_row = row(self.who, self.end_search, self.readers_button, stretch=self.who)
 
         layout = QVBoxLayout(self)
@@ -91,7 +93,9 @@ class ReviewPanel(QWidget):
         if readers.marks_hidden:
             self.who.setText("Your own search: the detector's marks are hidden.")
         else:
-            self.who.setText(f"You are {_shortened(readers.name)}. Also read by {', '.join(map(_shortened, readers.others))}.")
+            self.who.setText(
+                f"You are {_shortened(readers.name)}. Also read by {', '.join(map(_shortened, readers.others))}."
+            )
         self.end_search.setVisible(readers.marks_hidden)
         self.readers_button.setVisible(not readers.marks_hidden)
         self.readers_row.setVisible(bool(readers.marks_hidden or readers.others))

@@ -59,7 +59,9 @@ class ReadersDialog(QDialog):
             "The detector as second reader. What you find before and after its marks are shown is recorded.",
             readers.set_second_reader,
         )
-        self.others = check_box("Show the other readers' verdicts", "Here, and in the list of marks", readers.show_others)
+        self.others = check_box(
+            "Show the other readers' verdicts", "Here, and in the list of marks", readers.show_others
+        )
         self.everything = check_box("Also where all agree", "List every judged lesion", lambda _: self._show())
         self.table, self.status = QTreeWidget(), text_label()
         self.table.setRootIsDecorated(False)
@@ -76,7 +78,9 @@ class ReadersDialog(QDialog):
             verdict: button(text, "Set the consensus; nobody's own verdict changes", partial(self.settle, verdict))
             for verdict, text in _SETTLINGS.items()
         }
-        self.settling = row(label := text_label("Consensus:"), self.size_mm, *self.settle_buttons.values(), stretch=label)
+        self.settling = row(
+            label := text_label("Consensus:"), self.size_mm, *self.settle_buttons.values(), stretch=label
+        )
         layout = QVBoxLayout(self)
         for part in (
             row(text_label("Your name"), self.name, stretch=self.name),
@@ -113,7 +117,9 @@ class ReadersDialog(QDialog):
         if study and not readers.others_hidden:
             judged = [each for each in compare(study) if each.by_reader or each.consensus]
         disputed = [each for each in judged if each.is_disputed]
-        shown = judged if self.everything.isChecked() else [each for each in judged if each.is_disputed or each.consensus]
+        shown = (
+            judged if self.everything.isChecked() else [each for each in judged if each.is_disputed or each.consensus]
+        )
         self.comparisons = sorted(shown, key=lambda each: -(each.score or 0))
         with signals_blocked(self.table):
             self.table.clear()
@@ -135,10 +141,14 @@ class ReadersDialog(QDialog):
         if readers.marks_hidden:
             return "The other readers' verdicts stay hidden until you end your own search."
         if not readers.others:
-            return "Nobody else has read this study here. Reviews from another computer come in by Past reviews › Import."
+            return (
+                "Nobody else has read this study here. Reviews from another computer come in by Past reviews › Import."
+            )
         if readers.others_hidden:
             return "The other readers' verdicts are hidden."
-        return f"{len(disputed)} disagreement(s), {sum(each.consensus is None for each in disputed)} without a consensus."
+        return (
+            f"{len(disputed)} disagreement(s), {sum(each.consensus is None for each in disputed)} without a consensus."
+        )
 
     def _item(self, comparison: Comparison) -> QTreeWidgetItem:
         where = " and ".join(f"{each.position.label} {each.row.name}" for each in comparison.sightings)
@@ -162,7 +172,9 @@ class ReadersDialog(QDialog):
 
     def settle(self, verdict: Verdict) -> None:
         if chosen := self._chosen:
-            self.session.verdicts.apply(settling(chosen, verdict, self.session.readers.name, self.size_mm.value() or None))
+            self.session.verdicts.apply(
+                settling(chosen, verdict, self.session.readers.name, self.size_mm.value() or None)
+            )
 
 
 def _places(comparison: Comparison) -> set[tuple[str, str]]:
