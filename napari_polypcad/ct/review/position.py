@@ -190,11 +190,10 @@ class Position:
             return stored.model_copy(update={"slice_number": slice_number})
         size_mm = mark.size_mm or UNMEASURED_EXTENT_MM
         found = self.detection.centreline.locate(mark.centre_lps_mm, mark.axis_lps, size_mm, self._own_borders_mm)
-        has_sides = self.scan is None or self.scan.is_oriented or self._own_borders_mm
         return Place(
             station_mm=found.station_mm,
-            distance_mm=found.distance_mm if has_sides else None,
-            segment=found.segment if has_sides else None,
+            distance_mm=found.distance_mm,
+            segment=found.segment,
             slice_number=slice_number,
         )
 

@@ -1,7 +1,6 @@
 """Named settings, a JSON file each."""
 
 import hashlib
-import os
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from napari_polypcad.storage.archive import reading_json, write_json
 from napari_polypcad.storage.home import data_folder
 
 FORMAT, FORMAT_VERSION = "polypcad preset", 2
-_MAX_STEM = 200
+_MAX_STEM = 233
 """File systems take 255 bytes, and a file is written under a longer name first."""
 _HASHED = "="
 """No quoted name starts with this."""
@@ -23,9 +22,8 @@ def _path(name: str) -> Path:
     """A name that does not fit into a file's name is hashed there. The file holds it in full."""
     stem = quote(name, safe=" ")
     folder = data_folder() / "presets"
-    plain = f"preset-{stem}.json"
-    if len(stem) <= _MAX_STEM or os.path.exists(folder / plain):
-        return folder / plain
+    if len(stem) <= _MAX_STEM:
+        return folder / f"preset-{stem}.json"
     return folder / f"preset-{_HASHED}{hashlib.sha256(stem.encode()).hexdigest()[:32]}.json"
 
 

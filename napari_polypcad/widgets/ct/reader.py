@@ -52,6 +52,7 @@ class Loaded:
             "contrast_limits": window_limits("Wide"),
             "interpolation2d": "linear",
             "rgb": False,
+            "visible": False,  # the widget shows it in 2D alone: drawn as a volume, it costs seconds
             "metadata": {METADATA_KEY: self},
         }
         return self.scan.hu, options, "image"

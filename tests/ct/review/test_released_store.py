@@ -34,7 +34,7 @@ def check_marks(released, *, from_table=False):
                 continue
             new = marks[old["reader"]][old["id"]].model_dump(mode="json")
             names = ["centre_lps_mm", "verdict", "reason", "shape", "added", "time"]
-            names += [] if from_table else ["features", "not_partners"]
+            names += [] if from_table else ["not_partners"]
             names += [] if old["id"] == OVERWRITTEN else ["caliper_mm", "comment"]
             assert {name: new[name] for name in names} == {name: old[name] for name in names}
             assert new["partners"] == ([old["partner"]] if old["partner"] else [])

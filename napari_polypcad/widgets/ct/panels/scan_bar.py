@@ -204,9 +204,10 @@ class ScanBar(QWidget):
         is_begun = any(scan.loaded.search_at_once or session.position_of(scan).is_searched for scan in session.scans)
         if is_begun:
             session.searches.detect_unsearched()
-        if arrival.scans and len(session.scans) < MAX_OPEN_SCANS and session.study and session.active:
-            if closed := [position.record for position in session.study.acquisitions if position.scan is None]:
-                self._open(partial(_read_again, closed), session.active.loaded)
+        positions = session.study.acquisitions if session.study else []
+        closed = [position.record for position in positions if position.scan is None]
+        if closed and arrival.scans and len(session.scans) < MAX_OPEN_SCANS:
+            self._open(partial(_read_again, closed), session.scans[0].loaded)
 
     def _list_scans(self) -> None:
         scans = self.session.scans
