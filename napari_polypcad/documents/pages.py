@@ -111,10 +111,15 @@ def _html(block: Block) -> str:
             return f"<p>{escape(block)}</p>"
 
 
+def html_of(blocks: Sequence[Block]) -> str:
+    """The blocks alone, without a page around them."""
+    return "\n".join(map(_html, blocks))
+
+
 def write_html(path: Path, title: str, blocks: Sequence[Block], *, footer: str = "") -> None:
     """Write one page that needs no other file and no network. `footer` stands at its end."""
     head = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title><style>{_STYLE}</style>'
-    parts = [head, f"<h1>{escape(title)}</h1>", *map(_html, blocks), f"<footer>{escape(footer)}</footer></html>"]
+    parts = [head, f"<h1>{escape(title)}</h1>", html_of(blocks), f"<footer>{escape(footer)}</footer></html>"]
     with replacing(path) as scratch:
         # A file name that is not UTF-8 holds lone surrogates.
         scratch.write_text("\n".join(parts), "utf-8", errors="replace")

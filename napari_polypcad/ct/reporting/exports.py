@@ -1,108 +1,135 @@
-"""Everything that a study can be saved as, chosen by the file's name. All of it is in patient coordinates."""
+"""Everything that a report can be saved as, chosen by the file's name."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-
-from napari_polypcad.ct.reporting.findings import findings
-from napari_polypcad.ct.reporting.report import TITLE, report_blocks
-from napari_polypcad.ct.review.scan_review import ScanReview
+from napari_polypcad.ct.reading import ScanSource
+from napari_polypcad.ct.reading.containers import is_dicom
+from napari_polypcad.ct.reporting import geometry
+from napari_polypcad.ct.reporting.model import TITLE, Report, report_record
+from napari_polypcad.ct.reporting.pages import footer_of, report_blocks
+from napari_polypcad.ct.review.position import Position
 from napari_polypcad.documents.pages import write_html
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
 from napari_polypcad.storage.files import replacing
 
 FORMATS = {
-    ".html": "Report, HTML",
     ".pdf": "Report, PDF",
+    ".html": "Report, HTML",
+    ".pdf.dcm": "Report, DICOM PDF",
+    ".json": "Report, JSON",
     ".dcm": "Findings, DICOM SR",
+    ".seg.dcm": "Lumen and findings, DICOM SEG",
     ".mrk.json": "Findings, 3D Slicer markups",
     ".ply": "Mesh, PLY",
     ".stl": "Mesh, STL",
     ".nii.gz": "Lumen, NIfTI",
 }
-_MARKUPS_SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
-
-
-def _write_mesh(path: Path, reading: ScanReview, file_type: str) -> None:
-    import trimesh
-
-    mesh = reading.found.wall.mesh()
-    with replacing(path) as scratch:
-        trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(scratch, file_type)
-
-
-def _write_lumen(path: Path, reading: ScanReview) -> None:
-    import nibabel
-
-    wall = reading.found.wall
-    to_ras = np.diag([-1, -1, 1, 1]) @ nibabel.affines.from_matvec(
-        np.diag(wall.grid.spacing_mm[::-1]), wall.grid.origin_lps_mm
-    )
-    image = nibabel.Nifti1Image(wall.lumen_mask().T, to_ras)
-    image.set_qform(to_ras, "scanner")
-    image.set_sform(to_ras, "scanner")
-    image.header.set_xyzt_units("mm")
-    with replacing(path) as scratch:
-        nibabel.save(image, scratch)
-
-
-def _write_markups(path: Path, readings: Sequence[ScanReview], reading: ScanReview) -> None:
-    points = [
-        {
-            "label": f"Finding {n}",
-            "description": f"{f.size_mm} mm {f.shape or 'polyp'}, {f.segment}",
-            "position": entry.centre_lps_mm.tolist(),
-        }
-        for n, f in enumerate(findings(readings), 1)
-        for own, entry in f.sightings
-        if own is reading
-    ]
-    markups = {"type": "Fiducial", "coordinateSystem": "LPS", "coordinateUnits": "mm", "controlPoints": points}
-    with replacing(path) as scratch:
-        scratch.write_text(json.dumps({"@schema": _MARKUPS_SCHEMA, "markups": [markups]}, indent=1), "utf-8")
+_FOR_EACH_POSITION = (".seg.dcm", ".mrk.json", ".ply", ".stl", ".nii.gz")
+"""Each position has its own coordinates, and so its own file of these."""
 
 
 def suffix_of(path: Path) -> str:
-    for suffix in FORMATS:
-        if path.name.lower().endswith(suffix):
-            return suffix
-    raise InputError(f"{path.name} must end in one of {', '.join(FORMATS)}.")
+    """The longest of `FORMATS` that the name ends in."""
+    suffixes = [suffix for suffix in FORMATS if path.name.lower().endswith(suffix)]
+    if not suffixes:
+        raise InputError(f"{path.name} must end in one of {', '.join(FORMATS)}.")
+    return max(suffixes, key=len)
 
 
-def export(
-    path: Path, readings: Sequence[ScanReview], *, anonymous: bool = False, progress: Progress = silent
-) -> list[Path]:
-    """Returns the files written. Each scan of a pair has its own coordinates, so its own mesh, lumen and markups."""
-    suffix = suffix_of(path)
-    progress("Writing", 0.0)
-    each = (
-        [path]
-        if len(readings) == 1
-        else [path.with_name(f"{path.name[: -len(suffix)]}-scan{n}{suffix}") for n in (1, 2)]
-    )
-    sources = {reading.source.path.resolve() for reading in readings if reading.source}
-    if any(target.resolve() in sources for target in (path, *each)):
-        raise InputError(f"{path.name} would overwrite the scan itself; choose another name.")
-    if suffix == ".html":
-        write_html(path, TITLE, report_blocks(readings, anonymous=anonymous, progress=progress))
+def _is_ct_image(path: Path) -> bool:
+    import pydicom
+
+    return is_dicom(path) and pydicom.dcmread(path, force=True, specific_tags=["Modality"]).get("Modality") == "CT"
+
+
+def refuse_to_replace_inputs(targets: Iterable[Path], sources: Iterable[ScanSource]) -> None:
+    """Links and differences of case count too, so files are compared and not names."""
+    existing = [target for target in targets if target.exists()]
+    inputs = [file for source in sources for file in source.files() if file.exists()] if existing else []
+    for target in existing:
+        if any(map(target.samefile, inputs)):
+            raise InputError(f"{target.name} is part of the scan itself; choose another name.")
+        # A scout or another series in the scan's folder is as hard to replace.
+        if target.is_file() and _is_ct_image(target):
+            raise InputError(f"{target.name} is a CT image; choose another name.")
+
+
+def _files_by_position(path: Path, report: Report, suffix: str) -> dict[Path, Position]:
+    """With two positions, `wall.ply` becomes `wall-scan1.ply` and `wall-scan2.ply`, in the report's order."""
+    positions = report.study.positions
+    if suffix == ".seg.dcm":
+        from napari_polypcad.ct.reporting.dicom.references import referable_positions
+
+        usable = referable_positions(report)
+    else:
+        usable = [each for each in positions if each.detection or suffix == ".mrk.json"]
+    if not usable:
+        raise InputError("No scan of this study has been searched for polyps yet.")
+    if len(positions) == 1:
+        return {path: positions[0]}
+    stem, keys = path.name[: -len(suffix)], [each.key for each in positions]
+    return {path.with_name(f"{stem}-scan{keys.index(each.key) + 1}{suffix}"): each for each in usable}
+
+
+def _write_position(path: Path, suffix: str, report: Report, position: Position, progress: Progress) -> None:
+    if suffix == ".mrk.json":
+        geometry.write_markups(path, report, position)
+    elif suffix == ".nii.gz":
+        geometry.write_nifti(path, position.found.wall.lumen_mask(), position.found.wall.grid)
+    elif suffix == ".seg.dcm":
+        from napari_polypcad.ct.reporting.dicom import references, segmentation
+
+        references.save(path, segmentation.segmentation(report, position, progress))
+    else:
+        geometry.write_mesh(path, position.found.wall, suffix[1:])
+
+
+def _write_study(path: Path, suffix: str, report: Report, progress: Progress) -> None:
+    # Typst and highdicom take long to import, so only the formats that need them do.
+    if suffix == ".json":
+        with replacing(path) as scratch:
+            scratch.write_text(json.dumps(report_record(report), indent=1), "utf-8")
+    elif suffix == ".html":
+        write_html(path, TITLE, report_blocks(report, progress), footer=footer_of(report))
     elif suffix == ".pdf":
         from napari_polypcad.documents.pdf import write_pdf
 
-        write_pdf(path, TITLE, report_blocks(readings, anonymous=anonymous, progress=progress))
-    elif suffix == ".dcm":
-        from napari_polypcad.ct.reporting.structured_report import write_sr
+        write_pdf(path, TITLE, report_blocks(report, progress), footer=footer_of(report))
+    elif suffix == ".pdf.dcm":
+        from napari_polypcad.ct.reporting.dicom import encapsulated_pdf, references
+        from napari_polypcad.documents.pdf import pdf_bytes
 
-        write_sr(path, readings, anonymous=anonymous)
+        pdf = pdf_bytes(TITLE, report_blocks(report, progress), footer=footer_of(report))
+        references.save(path, encapsulated_pdf.encapsulated_pdf(report, pdf))
     else:
-        for target, reading in zip(each, readings, strict=True):
-            if suffix == ".mrk.json":
-                _write_markups(target, readings, reading)
-            elif suffix == ".nii.gz":
-                _write_lumen(target, reading)
-            else:
-                _write_mesh(target, reading, suffix[1:])
-        return each
-    return [path]
+        from napari_polypcad.ct.reporting.dicom import references, structured_report
+
+        references.save(path, structured_report.structured_report(report))
+
+
+def export(path: Path, report: Report, progress: Progress = silent) -> list[Path]:
+    """Write the report, or part of it, in the format that the name's ending chooses.
+
+    Returns
+    -------
+    list of Path
+        The files written: one for the study, or one for each position.
+
+    Raises
+    ------
+    InputError
+        If a file would replace part of a scan, or the format needs something that the study lacks.
+    """
+    suffix = suffix_of(path)
+    progress("Writing", 0.0)
+    by_position = _files_by_position(path, report, suffix) if suffix in _FOR_EACH_POSITION else {}
+    refuse_to_replace_inputs([path, *by_position], [each.source for each in report.study.positions if each.source])
+    if not by_position:
+        _write_study(path, suffix, report, progress)
+        return [path]
+    for target, position in by_position.items():
+        _write_position(target, suffix, report, position, progress)
+    return list(by_position)

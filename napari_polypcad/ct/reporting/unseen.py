@@ -1,0 +1,47 @@
+"""Which parts of the colon's wall no position of a study shows."""
+
+from dataclasses import dataclass, replace
+
+from napari_polypcad.ct.colon.quality import SegmentQuality
+from napari_polypcad.ct.colon.segments import SEGMENTS
+from napari_polypcad.ct.reporting.wording import label_of
+from napari_polypcad.ct.review.position import Position
+from napari_polypcad.ct.review.study import Study
+
+_OPPOSITES = ({"supine", "prone"}, {"left decubitus", "right decubitus"})
+_MOST_FLUID_IN_OPPOSITES = 0.6
+"""Fluid lies on opposite walls in opposite positions, so their shares would have to add up to 1 to hide any wall
+in both. Fluid also runs along the colon on turning over; the rest is the margin for that."""
+
+
+@dataclass(frozen=True)
+class UnseenSegment:
+    segment: str
+    why: str
+    """As in `supine: 48 mm collapsed; prone: 25 mm not imaged`."""
+    is_located: bool
+    """If not, the segment may be well distended, but it could not be told from its neighbours."""
+
+
+def _turning_over_clears(rows: list[tuple[Position, SegmentQuality]]) -> bool:
+    """Whether only untagged fluid hides the segment, and on opposite walls in two positions."""
+    under_fluid = {
+        position.posture: row.untagged_share for position, row in rows if replace(row, untagged_share=0).is_readable
+    }
+    return any(
+        postures <= under_fluid.keys() and sum(under_fluid[each] for each in postures) <= _MOST_FLUID_IN_OPPOSITES
+        for postures in _OPPOSITES
+    )
+
+
+def unseen_segments(study: Study) -> list[UnseenSegment]:
+    """The segments that are collapsed, unimaged, under untagged fluid or not identified in every searched position."""
+    tables = [(position, position.quality) for position in study.acquisitions if position.quality]
+    unseen = []
+    for number, segment in enumerate(SEGMENTS):
+        rows = [(position, table[number]) for position, table in tables]
+        if not rows or any(row.is_readable for _, row in rows) or _turning_over_clears(rows):
+            continue
+        why = "; ".join(f"{label_of(study, position)}: {', '.join(row.limitations())}" for position, row in rows)
+        unseen.append(UnseenSegment(segment, why, all(row.is_located for _, row in rows)))
+    return unseen

@@ -1,0 +1,45 @@
+import pytest
+
+from napari_polypcad.ct.batch.worklist.listing import list_studies
+from napari_polypcad.ct.batch.worklist.standing import Standing, standings
+from napari_polypcad.ct.review.changes import commit
+from napari_polypcad.ct.review.opening import stored_studies
+from tests.commands import records, run
+from tests.reported import confirmation, judged, opened, save_position
+
+pytestmark = pytest.mark.slow
+
+
+def standing_at(folder, reader):
+    (listed,), _ = list_studies([folder])
+    return standings([listed], stored_studies(reader)).get(listed, Standing())
+
+
+def test_a_study_is_read_when_its_reader_has_finished_wherever_it_has_moved(tmp_path, data_home):
+    folder = tmp_path / "studies"
+    paths = [save_position(folder, "supine", [12, 7]), save_position(folder, "prone", [5])]
+    (listed,), _ = list_studies([folder])
+    assert (listed.positions, listed.details().patient_name) == (["supine", "prone"], "Müller, Zoë")
+    assert standing_at(folder, "tester") == Standing()
+    study = opened(*paths)
+    study = commit(study, judged(study, "pf"))
+    assert standing_at(folder, "tester") == Standing(True, 3, ("tester",), is_read=False)
+    study = commit(study, judged(study, "", "f"))
+    commit(study, confirmation(study, "C3"))
+    folder = folder.rename(tmp_path / "moved")
+    assert standing_at(folder, "tester") == Standing(True, 3, ("tester",), is_read=True, category="C3")
+    assert standing_at(folder, "other") == Standing(True, 3, ("tester",), is_read=False)
+    stored = b"".join(path.read_bytes() for path in data_home.rglob("*") if path.is_file())
+    assert not any(secret.encode() in stored for secret in ("Müller", "M\\u00fcller", "SECRET"))
+
+
+def test_the_command_searches_ahead_and_counts_volume_files_of_one_name_together(tmp_path):
+    for posture in ("supine", "prone"):
+        save_position(tmp_path / "studies" / "one", posture, [8], dicom=False)
+    (tmp_path / "studies" / "broken.nii").write_bytes(b"no scan")
+    assert [each["is_searched"] for each in records(run("worklist", tmp_path / "studies", "--json"))] == [False, False]
+    result = run("worklist", tmp_path / "studies", "--search", "--json")
+    broken, pair = records(result)
+    assert (broken["is_searched"], pair["marks"], pair["positions"]) == (False, 2, ["supine", "prone"])
+    assert "broken.nii" in result.stderr
+    assert "not searched" in " ".join(run("worklist", tmp_path / "studies").stdout.split())
