@@ -208,7 +208,8 @@ def settling(comparison: Comparison, verdict: Verdict, by: str, caliper_mm: floa
     changes: list[Change] = []
     for place in comparison.places:
         standing = _standing_for(place)
-        fields = {"verdict": verdict, "settled_by": by, "caliper_mm": caliper_mm, "added": standing.mark.added}
+        fields: dict[str, Any] = {"verdict": verdict, "settled_by": by, "caliper_mm": caliper_mm}
+        fields["added"] = standing.mark.added
         fields["partners"] = [_standing_for(other).mark.id for other in comparison.places if other is not place]
         if verdict == Verdict.NONE:
             fields |= {"added": False, "partners": ()}
