@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtGui import QKeyEvent, QKeySequence
@@ -49,7 +49,7 @@ class KeyBinding(QObject):
         self._owner, self._areas = owner, [owner, *areas]
         self._shortcuts: list[QShortcut] = []
         self._has_canvas, self._is_typing = True, False
-        self._application: Any = QApplication.instance()
+        self._application = cast(QApplication, QApplication.instance())
         self._application.focusChanged.connect(self._follow_focus)
 
     def bind(self, key: str, action: Callable[[], Any], *, repeats: bool = False) -> None:
