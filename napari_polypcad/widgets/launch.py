@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import napari
+from napari.utils.notifications import notification_manager
 from qtpy.QtWidgets import QDockWidget, QWidget
 
 from napari_polypcad.endoscopy.sources.finding import looks_like_frames
@@ -25,7 +26,9 @@ def open_viewer(paths: list[Path]) -> napari.Viewer:
     if scans or not paths:
         dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, "CT colonography", tabify=bool(frames))
         widget.open_paths(scans) if scans else widget.open_demo()
-    viewer.show()
+    # napari greets PyQt5 with a notice about its own plans, which would lie over the pictures.
+    with notification_manager.notification_ready.blocker():
+        viewer.show()
     _fill_screen(dock.window())
     return viewer
 

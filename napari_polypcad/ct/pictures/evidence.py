@@ -1,58 +1,111 @@
-"""Why a candidate was flagged: its shape-index histograms, and its features against those of typical polyps."""
+"""Why a candidate was marked: what a radiologist would look for, set against the polyps that the model learnt from."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from napari_polypcad.ct.candidates.bumps import PAPER_FEATURES
 from napari_polypcad.ct.model.ranking import Candidate
 from napari_polypcad.ct.model.scoring import Model
 from napari_polypcad.ct.pictures.drawing import PATCH_RGB, RING_RGB, Canvas
 
-_ROW, _HISTOGRAM_HEIGHT = 16, 120
-_GREY, _TYPICAL_RGB, _UNUSUAL_RGB = (200, 200, 205), (120, 255, 140), (255, 110, 90)
+SIGNS = {
+    "mean_shape_index": ("Top", "dome", "ridge"),
+    "roundness": ("Outline", "elongated", "round"),
+    "log_height": ("Height", "flat", "tall"),
+    "closed_share": ("Border", "merges with wall", "distinct all round"),
+    "ridge_rise": ("Profile", "runs on like a fold", "drops on all sides"),
+    "rim_scatter": ("Rim", "regular", "irregular"),
+    "roughness": ("Surface", "smooth", "rough"),
+    "exit_share": ("Base", "broad", "narrow"),
+    "core_hu": ("Core", "gas or fat", "tagged"),
+    "core_spread_hu": ("Content", "uniform", "mottled"),
+    "brightest_tagging": ("Contrast in it", "none", "dense"),
+    "fluid_share": ("Lies in", "gas", "fluid"),
+    "l1_distance": ("Shape", "like the wall", "stands out"),
+    "log_area": ("Bulge", "small", "large"),
+    "mean_hu_difference": ("Against wall", "darker", "brighter"),
+}
+"""For the features that can be checked by eye: what each is about, and what its low and high values mean."""
+_ATTENUATIONS = (
+    (-150, "gas within, as in stool"),
+    (-20, "fat, as in a lipoma or the ileocecal valve"),
+    (150, "soft tissue"),
+    (np.inf, "tagged, as stool is; but contrast may also coat a polyp"),
+)
+"""Up to which HU a core is called what."""
+_ROW, _HISTOGRAM_HEIGHT, _LABEL_WIDTH = 31, 112, 96
+_GREY, _DIM, _BAR_RGB = (215, 215, 220), (160, 160, 168), (95, 98, 110)
+_TYPICAL_RGB, _UNUSUAL_RGB = (120, 255, 140), (255, 110, 90)
 
 
-def _draw_histograms(canvas: Canvas, histograms: np.ndarray, width: int) -> None:
-    floor, bar = _HISTOGRAM_HEIGHT - 20, (width - 16) / histograms.shape[1]
-    for side, (shares, colour, name) in enumerate(
-        zip(histograms, (PATCH_RGB, RING_RGB), ("patch", "ring"), strict=True)
-    ):
-        for n, share in enumerate(shares / histograms.max()):
+@dataclass(frozen=True, eq=False)
+class Sign:
+    """One feature of a candidate. Its values are scaled to the range from 0 to 1."""
+
+    name: str
+    low_words: str
+    high_words: str
+    value: float
+    polyps: np.ndarray
+    """The 5th, 25th, 50th, 75th and 95th percentiles of the training polyps."""
+
+    @property
+    def is_typical(self) -> bool:
+        return bool(self.polyps[0] - 0.005 <= self.value <= self.polyps[-1] + 0.005)
+
+    @property
+    def words(self) -> str:
+        return f"{self.name.lower()}: {self.low_words if self.value < self.polyps[2] else self.high_words}"
+
+
+def attenuation_in_words(core_hu: float) -> str:
+    return next(words for highest, words in _ATTENUATIONS if core_hu <= highest)
+
+
+def signs_of(candidate: Candidate, model: Model, *, every_feature: bool = False) -> list[Sign]:
+    """The signs that the model reads; with `every_feature`, all its inputs under their own names."""
+    named = {name: (name.replace("_", " "), "", "") for name in model.features} if every_feature else SIGNS
+    signs = []
+    for feature, words in named.items():
+        if feature in model.features and feature in candidate.features:
+            column = model.features.index(feature)
+            low, high = model.scaling[:2, column]
+            values = np.append(model.quantiles[:, column], candidate.features[feature])
+            scaled = np.clip((values - low) / (high - low + 1e-9), 0, 1)
+            signs.append(Sign(*words, float(scaled[-1]), scaled[:-1]))
+    return signs
+
+
+def _draw_histograms(canvas: Canvas, histograms: np.ndarray, width: int, top: int) -> None:
+    floor, bar = top + _HISTOGRAM_HEIGHT - 20, (width - 16) / histograms.shape[1]
+    canvas.write(8, top + 3, "Shape of the surface", colour=_GREY)
+    for side, (colour, name) in enumerate(((PATCH_RGB, "patch"), (RING_RGB, "ring"))):
+        for n, share in enumerate(histograms[side] / histograms.max()):
             left = 8 + (n + side / 2) * bar
-            canvas.rectangle((left, floor - share * (floor - 22), left + bar / 2 - 1, floor), colour)
-        canvas.write(width - 80 + 45 * side, 3, name, colour=colour)
-    canvas.write(8, 3, "Area by shape index", colour=_GREY)
-    for share, words, anchor in (
-        (0, "cap", "la"),
-        (0.25, "fold", "ma"),
-        (0.5, "saddle", "ma"),
-        (0.75, "wall", "ma"),
-        (1, "pit", "ra"),
-    ):
-        canvas.write(8 + share * (width - 16), floor + 2, words, anchor, _GREY, 11)
+            canvas.rectangle((left, floor - share * (_HISTOGRAM_HEIGHT - 42), left + bar / 2 - 1, floor), colour)
+        canvas.write(width - 80 + 45 * side, top + 3, name, colour=colour)
+    for n, words in enumerate(("dome", "fold", "saddle", "wall", "pit")):
+        canvas.write(8 + n / 4 * (width - 16), floor + 2, words, "lmmmr"[n] + "a", _DIM, 11)
 
 
-def draw_evidence(candidate: Candidate, model: Model, width: int) -> np.ndarray:
-    """Bars span the middle 50% and 90% of the model's training polyps; the dot is this candidate."""
-    names = [
-        name
-        for name in dict.fromkeys([*PAPER_FEATURES, *model.features])
-        if name in model.features and name in candidate.features
-    ]
-    canvas = Canvas.blank(width, _HISTOGRAM_HEIGHT + _ROW * (len(names) + 2))
-    _draw_histograms(canvas, candidate.histograms, width)
-    canvas.write(
-        8, _HISTOGRAM_HEIGHT + 4, "Dot: this one. Bars: 50% and 90% of training polyps.", colour=_GREY, size=11
-    )
-    left, span = 0.5 * width, 0.5 * width - 10
-    for n, name in enumerate(names):
-        y = _HISTOGRAM_HEIGHT + _ROW * (n + 2)
-        column = model.features.index(name)
-        low, high = model.scaling[:2, column]
-        *typical, own = left + span * np.clip(
-            (np.append(model.quantiles[:, column], candidate.features[name]) - low) / (high - low + 1e-9), 0, 1
-        )
-        canvas.write(8, y, name.replace("_", " "), "lm", _GREY, 11)
-        canvas.rectangle((typical[0], y - 1, typical[4], y + 1), (105, 105, 115))
-        canvas.rectangle((typical[1], y - 4, typical[3], y + 4), (105, 105, 115))
-        canvas.circle((own, y), 3, _TYPICAL_RGB if typical[0] - 0.5 <= own <= typical[4] + 0.5 else _UNUSUAL_RGB)
+def _draw_sign(canvas: Canvas, sign: Sign, left: float, right: float, y: float) -> None:
+    least, low, _, high, most = left + (right - left) * sign.polyps
+    canvas.write(8, y, sign.name, "lm", _GREY)
+    canvas.write(left, y + 6, sign.low_words, "la", _DIM, 11)
+    canvas.write(right, y + 6, sign.high_words, "ra", _DIM, 11)
+    canvas.line((left, y, right, y), (50, 52, 60))
+    canvas.rectangle((least, y - 1, most, y + 1), _BAR_RGB)
+    canvas.rectangle((low, y - 4, high, y + 4), _BAR_RGB)
+    canvas.circle((left + (right - left) * sign.value, y), 4, _TYPICAL_RGB if sign.is_typical else _UNUSUAL_RGB)
+
+
+def draw_evidence(signs: list[Sign], histograms: np.ndarray, width: int) -> np.ndarray:
+    """A row for each sign, whose bars span 50% and 90% of the training polyps; then the shape-index histograms."""
+    left = _LABEL_WIDTH if all(sign.low_words for sign in signs) else width / 2
+    top = 8 + _ROW * len(signs)
+    canvas = Canvas.blank(width, top + _HISTOGRAM_HEIGHT * bool(histograms.any()))
+    for n, sign in enumerate(signs):
+        _draw_sign(canvas, sign, left, width - 10, 14 + _ROW * n)
+    if histograms.any():
+        _draw_histograms(canvas, histograms, width, top)
     return canvas.pixels()

@@ -22,6 +22,7 @@ _LIGHT = np.linspace(0, 1, 256)[:, None]
 LIT_MUCOSA = np.minimum(_LIGHT**_SHADOW_TONE * MUCOSA_RGB + 30 * _LIGHT**20, 255).astype(np.uint8)
 """The wall's colour for each light from 0 to 255."""
 _IN_SIGHT_WITHIN_MM = 1.2
+_BORDER_STRENGTH = 0.9
 _COVER_BLUR_MM, _COVER_FROM = 0.9, 0.14
 """Wall points are blurred into a density, which is about twice `_COVER_FROM` amid them."""
 
@@ -55,7 +56,7 @@ class InsideView:
 
     def shows(self, wall_lps_mm: np.ndarray) -> np.ndarray:
         """Whether each of (n, 3) points of the wall is in sight, and not behind a fold."""
-        return np.abs(self.clearance_mm(wall_lps_mm)) < _IN_SIGHT_WITHIN_MM
+        return self.clearance_mm(wall_lps_mm) > -_IN_SIGHT_WITHIN_MM
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,7 @@ class Tint:
     grid: Grid
     colour: RGB
     strength: float
+    has_border: bool = True
 
 
 def tints_of(point_sets: Sequence[tuple[np.ndarray, RGB]], strength: float) -> list[Tint]:
@@ -114,8 +116,8 @@ def paint(view: InsideView, *, beneath: Scan | None = None, tints: Sequence[Tint
     steps = _array_steps(view.camera, *view.depth.shape[::-1])
     for tint in tints:
         placed = tint.cover, tint.grid.to_index(view.camera.eye), steps, tint.grid.spacing_mm[0]
-        colour = np.array(tint.colour, float)
-        in_threads(rays.tint, len(rgb), *placed, view.depth, view.light, colour, tint.strength, rgb)
+        look_of = np.array(tint.colour, float), tint.strength, _BORDER_STRENGTH if tint.has_border else 0.0
+        in_threads(rays.tint, len(rgb), *placed, view.depth, view.light, *look_of, rgb)
     return rgb
 
 

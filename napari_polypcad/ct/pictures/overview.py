@@ -12,6 +12,7 @@ from napari_polypcad.ct.pictures.slices import SliceView
 
 SEGMENT_RGB = ((122, 140, 220), (80, 170, 190), (100, 175, 120), (175, 170, 95), (200, 140, 100), (175, 120, 185))
 COLLAPSED_RGB, UNIMAGED_RGB = (255, 60, 60), (255, 255, 255)
+_UNKNOWN_RGB = (140, 140, 145)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +38,18 @@ class Overview:
         return canvas.pixels()
 
 
-def draw_overview(centreline: Centreline, borders_mm: Sequence[float], width: int, height: int) -> Overview:
+def draw_overview(
+    centreline: Centreline, borders_mm: Sequence[float], width: int, height: int, *, is_oriented: bool = True
+) -> Overview:
+    """Where the segment is not known the colon is grey, unless the borders are a reader's."""
     points = centreline.points_lps_mm
     extent = np.ptp(points, axis=0) + 60
     field_of_view_mm = max(extent[0] / width, extent[2] / height) * min(width, height)
     view = SliceView("Coronal", (points.min(axis=0) + points.max(axis=0)) / 2, width, height, field_of_view_mm)
     canvas, pixels = Canvas.blank(width, height), view.to_pixel(points)
     colours = np.array(SEGMENT_RGB)[np.searchsorted(borders_mm, np.arange(len(points)), side="right")]
+    if tuple(borders_mm) == centreline.borders_mm:
+        colours[~(centreline.segment_known & is_oriented)] = _UNKNOWN_RGB
     nearness = 1 - 0.45 * (points[:, 1] - points[:, 1].min()) / extent[1]
     for n in 2 * np.argsort(-points[::2, 1]):
         colour = tuple((colours[n] * nearness[n]).astype(int).tolist())
@@ -56,6 +62,7 @@ def draw_overview(centreline: Centreline, borders_mm: Sequence[float], width: in
             canvas.circle((x, y), 2, colour)
         if hidden.any():
             canvas.write(3, height - 2 - 14 * n, words, "ld", colour)
-    canvas.write(3, height / 2, "R", "lm")
-    canvas.write(width - 4, height / 2, "L", "rm")
+    if is_oriented:
+        canvas.write(3, height / 2, "R", "lm")
+        canvas.write(width - 4, height / 2, "L", "rm")
     return Overview(centreline, view, canvas.pixels())

@@ -178,6 +178,7 @@ def tint(
     light: np.ndarray,
     colour: np.ndarray,
     strength: float,
+    border: float,
     rgb: np.ndarray,
 ) -> None:
     """Colours the wall where the volume `cover`, from 0 to 255, is over half; more strongly along the border."""
@@ -189,7 +190,7 @@ def tint(
             if 0 <= z < cover.shape[0] - 1 and 0 <= y < cover.shape[1] - 1 and 0 <= x < cover.shape[2] - 1:
                 excess = sample(cover, z, y, x) / 255 - 0.5
                 if excess > 0:
-                    share = min(excess / 0.03, 1.0) * max(strength, 0.9 - 4 * excess)
+                    share = min(excess / 0.03, 1.0) * max(strength, border - 4 * excess)
                     for channel in range(3):
                         lit = colour[channel] * (0.25 + 0.75 * light[row, column] / 255)
                         rgb[row, column, channel] += share * (lit - rgb[row, column, channel])

@@ -1,6 +1,5 @@
 """Slices through a scan in any plane, in radiological orientation."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from napari_polypcad.ct.geometry.raycast import unit
 from napari_polypcad.ct.geometry.sampling import sample
-from napari_polypcad.ct.pictures.drawing import CROSSHAIR_RGB, RGB, TEXT_RGB, Canvas, Pen, draw_caliper
-from napari_polypcad.ct.scan import UNSEEN, Scan
+from napari_polypcad.ct.pictures.drawing import CROSSHAIR_RGB, TEXT_RGB, Canvas, Pen, draw_caliper
+from napari_polypcad.ct.scan import UNSEEN, Grid, Scan
 from napari_polypcad.parallel.compiled import in_threads, kernel
 
 Window = tuple[float, float]
@@ -21,7 +20,6 @@ PLANES = {
     "Sagittal": np.array([[0, 1.0, 0], [0, 0, -1]]),
 }
 """The patient directions that run rightwards and downwards in each."""
-_DOT_REACH_MM = 0.55
 _SECOND_LETTER_FROM = 0.38  # the sine of 22.5°, as between the points of a compass
 _CROSSHAIR_GAP_MM = 12
 _SCALE_BARS_MM = (5, 10, 20, 50, 100)
@@ -136,12 +134,17 @@ def _sample_plane(start: int, stop: int, hu: np.ndarray, steps: np.ndarray, valu
             values[row, column] = sample(hu, z, y, x) if is_inside else np.nan
 
 
+def plane_values(volume: np.ndarray, grid: Grid, view: SliceView) -> np.ndarray:
+    """(height, width) values of a volume on `grid`, and NaN beyond it."""
+    corner, across, down = grid.to_index(view.to_lps(np.array([[0, 0], [1, 0], [0, 1]])))
+    values = np.empty((view.height, view.width), np.float32)
+    in_threads(_sample_plane, view.height, volume, np.array([corner, across - corner, down - corner]), values)
+    return values
+
+
 def slice_values(scan: Scan, view: SliceView) -> np.ndarray:
     """(height, width) HU, and NaN beyond the scan."""
-    corner, across, down = scan.grid.to_index(view.to_lps(np.array([[0, 0], [1, 0], [0, 1]])))
-    values = np.empty((view.height, view.width), np.float32)
-    in_threads(_sample_plane, view.height, scan.hu, np.array([corner, across - corner, down - corner]), values)
-    return values
+    return plane_values(scan.hu, scan.grid, view)
 
 
 @kernel
@@ -159,12 +162,17 @@ def windowed(values: np.ndarray, window: str | Window) -> np.ndarray:
     return grey
 
 
+def nearest_values(volume: np.ndarray, grid: Grid, lps_mm: np.ndarray) -> np.ndarray:
+    """The values of the voxels that hold (..., 3) points, without interpolation; NaN beyond the volume."""
+    index = np.rint(grid.to_index(lps_mm)).astype(int)
+    inside = np.clip(index, 0, np.array(volume.shape) - 1)
+    return np.where((index == inside).all(axis=-1), volume[tuple(np.moveaxis(inside, -1, 0))], np.nan)
+
+
 def hu_at(scan: Scan, lps_mm: np.ndarray) -> np.ndarray:
-    """The values of the voxels that hold (..., 3) points, without interpolation; NaN where nothing was imaged."""
-    index = np.rint(scan.grid.to_index(lps_mm)).astype(int)
-    inside = np.clip(index, 0, np.array(scan.hu.shape) - 1)
-    values = scan.hu[tuple(np.moveaxis(inside, -1, 0))]
-    return np.where((index == inside).all(axis=-1) & (values > UNSEEN), values, np.nan)
+    """The scanner's own values at (..., 3) points; NaN where nothing was imaged."""
+    values = nearest_values(scan.hu, scan.grid, lps_mm)
+    return np.where(values > UNSEEN, values, np.nan)
 
 
 def disc_statistics(
@@ -191,13 +199,14 @@ def draw_crosshair(pen: Pen, view: SliceView, lps_mm: np.ndarray) -> None:
     pen.lines(view.to_pixel(lps_mm) + arms, CROSSHAIR_RGB, opacity=0.8)
 
 
-def draw_sides(pen: Pen, view: SliceView) -> None:
-    """The patient's side at each edge, and a scale."""
+def draw_sides(pen: Pen, view: SliceView, *, is_oriented: bool) -> None:
+    """A scale, and the patient's side at each edge if the scan says which is which."""
     (rightwards, downwards), width, height = view.directions, view.width, view.height
-    pen.write(4, height / 2, side_letter(-rightwards), "lm")
-    pen.write(width - 5, height / 2, side_letter(rightwards), "rm")
-    pen.write(width / 2, 3, side_letter(-downwards), "ma")
-    pen.write(width / 2, height - 3, side_letter(downwards), "md")
+    if is_oriented:
+        pen.write(4, height / 2, side_letter(-rightwards), "lm")
+        pen.write(width - 5, height / 2, side_letter(rightwards), "rm")
+        pen.write(width / 2, 3, side_letter(-downwards), "ma")
+        pen.write(width / 2, height - 3, side_letter(downwards), "md")
     bar_mm = min(_SCALE_BARS_MM, key=lambda mm: abs(np.log(mm / view.field_of_view_mm * 7)))
     pen.lines(np.array([5, height - 6, 5 + bar_mm / view.mm_a_pixel, height - 6]), TEXT_RGB, 2)
     pen.write(5, height - 10, f"{bar_mm} mm", "ld", size=11)
@@ -209,7 +218,6 @@ def draw_slice(
     window: str | Window = "Wide",
     *,
     crosshair_lps_mm: np.ndarray | None = None,
-    dots: Sequence[tuple[np.ndarray, RGB]] = (),
     caliper_lps_mm: np.ndarray | None = None,
     remark: str = "",
 ) -> np.ndarray:
@@ -232,14 +240,11 @@ def draw_slice(
     (height, width, 3) array of uint8
     """
     canvas = Canvas(np.repeat(windowed(slice_values(scan, view), window)[..., None], 3, axis=2))
-    for points, colour in dots:
-        for x, y in view.to_pixel(points[np.abs(view.height_mm(points)) < _DOT_REACH_MM]):
-            canvas.rectangle((x - 0.5, y - 0.5, x + 0.5, y + 0.5), colour)
     if crosshair_lps_mm is not None:
         draw_crosshair(canvas, view, crosshair_lps_mm)
     if caliper_lps_mm is not None:
         draw_caliper(canvas, view.to_pixel(caliper_lps_mm), caliper_lps_mm)
-    draw_sides(canvas, view)
+    draw_sides(canvas, view, is_oriented=scan.is_oriented)
     canvas.write(4, 3, slice_title(scan, view))
     canvas.write(view.width - 5, view.height - 3, remark, "rd")
     return canvas.pixels()

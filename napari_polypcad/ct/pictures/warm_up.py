@@ -6,6 +6,7 @@ from napari_polypcad.ct.pictures.camera import Camera, camera_on
 from napari_polypcad.ct.pictures.drawing import PATCH_RGB
 from napari_polypcad.ct.pictures.inside import look, paint, tints_of
 from napari_polypcad.ct.pictures.slices import SliceView, draw_slice
+from napari_polypcad.ct.pictures.surfaces import patch_and_ring
 from napari_polypcad.ct.pipeline import Detection
 from napari_polypcad.ct.scan import Scan
 
@@ -19,3 +20,5 @@ def warm_up(scan: Scan, detection: Detection | None) -> None:
         paint(view, beneath=scan, tints=tints_of([(points[:1], PATCH_RGB)], 1.0))
         camera_on(wall, points[0], wall.way_out(points[0]), 10.0)
         detection.centreline.distance_mm(points[0])
+        for candidate in detection.candidates[:1]:
+            patch_and_ring(wall, candidate)

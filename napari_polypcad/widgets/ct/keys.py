@@ -1,10 +1,4 @@
-"""The review keys. They keep to those that napari leaves free, and go with the widget."""
-
-from collections.abc import Callable, Mapping
-from typing import Any
-
-from qtpy.QtGui import QKeySequence
-from qtpy.QtWidgets import QShortcut, QWidget  # type: ignore[attr-defined]
+"""The CT widget's keys. They keep to those that napari leaves free."""
 
 from napari_polypcad.ct.review.marks import REASONS
 
@@ -17,21 +11,27 @@ KEYS = {
     "undo": ",",
     "redo": ".",
     "comment": "0",
+    "delete": "Shift+Del",
+    "same": "Shift+S",
+    "not same": "Shift+D",
     "patches": "H",
     "window": "W",
     "cleansing": "Q",
+    "oblique": "Shift+O",
     "play": "8",
     "other scan": "9",
     "slice up": "PgUp",
     "slice down": "PgDown",
+    "next study": "Ctrl+J",
+    "Review": "Ctrl+1",
+    "2D read": "Ctrl+2",
+    "Fly-through": "Ctrl+3",
+    "Compare": "Ctrl+4",
+    "Tune": "Ctrl+5",
+    "Caliper": "Shift+C",
+    "ROI": "Shift+R",
+    "Add": "Ins",
     **{reason: f"F{n}" for n, reason in enumerate(REASONS, 1)},
 }
-
-
-def bind_keys(owner: QWidget, actions: Mapping[str, Callable[[], Any]]) -> None:
-    """Qt shortcuts work wherever the focus is in the window, except in a text field, and only while `owner` shows."""
-    for name, key in KEYS.items():
-        shortcut = QShortcut(QKeySequence(key), owner)
-        # A key that is held down must not judge a row of candidates unseen.
-        shortcut.setAutoRepeat(name in ("next", "previous", "slice up", "slice down"))
-        shortcut.activated.connect(actions[name])
+REPEATING = ("next", "previous", "slice up", "slice down")
+"""A key that is held down must not judge a row of marks unseen, so only these act again."""

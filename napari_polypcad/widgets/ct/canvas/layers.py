@@ -1,4 +1,4 @@
-"""napari's layers as views of the session. A layer that the user deletes comes back with the next detection."""
+"""napari's layers as views of the session. A layer that the user deletes comes back with the next search."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -6,176 +6,159 @@ from typing import Any
 import napari
 import numpy as np
 from napari.layers import Image, Layer
-from qtpy.QtCore import QObject
+from qtpy.QtCore import QObject, Signal
 
-from napari_polypcad.ct.pictures.slices import window_limits
-from napari_polypcad.ct.scan import Grid
+from napari_polypcad.ct.pictures.drawing import LEFT_OUT_RGB, RING_RGB
+from napari_polypcad.ct.pictures.slices import SliceView, window_limits
 from napari_polypcad.widgets.controls import delayed
 from napari_polypcad.widgets.ct.canvas import orientation, overlays
-from napari_polypcad.widgets.ct.canvas.overlays import LUMEN, MESH
-from napari_polypcad.widgets.ct.reader import METADATA_KEY
-from napari_polypcad.widgets.ct.state.focus import Focus
-from napari_polypcad.widgets.ct.state.open_scan import Scene
+from napari_polypcad.widgets.ct.canvas.overlays import LEFT_OUT, LUMEN, MARKS, MESH, PATCHES, PLANE, RINGS
+from napari_polypcad.widgets.ct.reader import METADATA_KEY, ct_layers
+from napari_polypcad.widgets.ct.state.open_scan import OpenScan
+from napari_polypcad.widgets.ct.state.scenery import Scenery
 from napari_polypcad.widgets.jobs import when_destroyed
 
 _SETTLE_MS = 120
+_MAX_SURFACES = 40  # of a longer list, the rest have their rings and labels only
+_HU_RANGE = (-1024, 3071)
 
 
 class Layers(QObject):
-    """Drawing without a GPU is slow, so napari's canvas follows when the reader pauses, a layer at a time."""
+    """Drawing without a GPU is slow, so the layers follow when the reader pauses, and only while the canvas shows."""
 
-    def __init__(self, viewer: napari.Viewer, focus: Focus) -> None:
-        super().__init__(focus)
-        self.viewer, self.focus, self.session = viewer, focus, focus.session
-        self._own: dict[str, Layer] = {}
-        self._scene: Scene | None = None
-        self._fitted: Grid | None = None
-        self._must_jump = self._is_steering = False
+    camera_moved = Signal()
+
+    def __init__(self, viewer: napari.Viewer, scenery: Scenery) -> None:
+        super().__init__(scenery)
+        self.viewer, self.scenery, self.focus, self.session = viewer, scenery, scenery.focus, scenery.focus.session
+        self.own: dict[str, Layer] = {}
+        self._deleted: set[str] = set()
+        self._filled: dict[str, object] = {}
+        """What each layer was last filled from."""
+        self._is_on_stage, self._is_seen, self._is_steering = False, True, False
         self._steps: Iterator[None] = iter(())
         self._timer = delayed(self, self._next_step)
+        camera = viewer.scene.camera
         self._subscriptions: list[tuple[Any, Callable[..., None]]] = [
             (viewer.dims.events.ndisplay, self._on_display_mode),
-            (viewer.dims.events.order, self._orient),
+            (viewer.dims.events.order, self._on_display_mode),
             (viewer.dims.events.point, self._on_slice),
-            (viewer.scene.camera.events.angles, self._label_sides),
-            (viewer.scene.camera.events.orientation, self._label_sides),
+            (camera.events.angles, self._update_soon),
+            *((event, self._on_camera) for event in (camera.events.angles, camera.events.center, camera.events.zoom)),
             (viewer.layers.events.removed, self._on_removed),
         ]
         for event, handler in self._subscriptions:
             event.connect(handler)
-
-        def before_display_mode(event: Any) -> None:
-            self._before_display_mode()
-
-        # napari calls its own handlers first, going by module name, and would spend seconds on sending the whole CT
-        # to the graphics card before it is hidden.
-        before_display_mode.__module__ = f"napari.{__name__}"
-        viewer.dims.events.ndisplay.connect(before_display_mode, position="first")
-        self._subscriptions.append((viewer.dims.events.ndisplay, before_display_mode))
-        viewer.mouse_drag_callbacks.append(self._on_mouse)
         when_destroyed(self, self._unsubscribe)  # the viewer can outlive its window
-        for signal in (self.session.entries_changed, focus.restyled):
+        for signal in (self.session.rows_changed, self.focus.moved, self.focus.restyled, scenery.prepared):
             signal.connect(self._update_soon)
         self.session.scan_changed.connect(self._on_scan)
-        focus.jumped.connect(self._jump_soon)
-        focus.restyle(mesh=viewer.dims.ndisplay == 3)
-        focus.restyled.connect(self._follow_mesh_switch)
+        self.session.readers.changed.connect(lambda: self._hide(RINGS, PATCHES, MARKS))
 
     def _unsubscribe(self) -> None:
         for event, handler in self._subscriptions:
             event.disconnect(handler)
 
     def release(self) -> None:
+        """The scans stay, as plain images."""
         self._timer.stop()
         self._unsubscribe()
-        self.viewer.mouse_drag_callbacks.remove(self._on_mouse)
         self._remove_own()
-        orientation.label_sides(self.viewer, visible=False)
+        if self._is_on_stage and (ct := self.active_ct()):
+            self.viewer.dims.ndisplay = 2
+            orientation.orient(self.viewer)
+            ct.visible = True
 
     @property
     def is_settled(self) -> bool:
         return not self._timer.isActive()
 
-    def ct_layers(self) -> list[Image]:
-        return [layer for layer in self.viewer.layers if METADATA_KEY in layer.metadata and isinstance(layer, Image)]
+    @property
+    def is_flat(self) -> bool:
+        return self.viewer.dims.ndisplay == 2
 
-    def _active_ct(self) -> Image | None:
+    def set_on_stage(self, on: bool) -> None:
+        self._is_on_stage = on
+        if on:
+            self._update_soon()
+        else:
+            self._timer.stop()
+            self._hide(*overlays.NAMES)
+            self._show_ct()
+
+    def set_seen(self, is_seen: bool) -> None:
+        self._is_seen = is_seen
+        self._update_soon()
+
+    def active_ct(self) -> Image | None:
         loaded = self.session.active and self.session.active.loaded
-        return next((layer for layer in self.ct_layers() if layer.metadata[METADATA_KEY] is loaded), None)
+        return next((layer for layer in ct_layers(self.viewer) if layer.metadata[METADATA_KEY] is loaded), None)
+
+    def plane_view(self, scan: OpenScan) -> SliceView:
+        return overlays.plane_view(scan.scan, self.focus.display.overlay_plane, self.focus.crosshair)
+
+    def _on_camera(self) -> None:
+        self.camera_moved.emit()
 
     def _on_removed(self, event: Any) -> None:
-        self._own = {name: layer for name, layer in self._own.items() if layer is not event.value}
+        for name in [name for name, layer in self.own.items() if layer is event.value]:
+            del self.own[name]
+            self._filled.pop(name, None)
+            self._deleted.add(name)
 
     def _remove_own(self) -> None:
-        for layer in list(self._own.values()):
+        own, self.own, self._filled = self.own, {}, {}
+        for layer in own.values():
             self.viewer.layers.remove(layer)
-        self._scene = None
 
     def _on_scan(self) -> None:
         """One scan's overlays must never lie on another's CT, so they are hidden at once."""
-        scan = self.session.active
-        if not (scan and scan.scene):
+        self._deleted.clear()
+        if not ct_layers(self.viewer):
             self._remove_own()
-        elif scan.scene is not self._scene:
-            self._hide(*overlays.NAMES)
-            self._scene = None
+        self._hide(*overlays.NAMES)
         self._show_ct()
-        self._orient()
+        self._update_soon()
+
+    def _hide(self, *names: str) -> None:
+        for layer in (self.own[name] for name in names if name in self.own):
+            layer.visible = layer.metadata["wanted"] = False
         self._update_soon()
 
     def _show_ct(self) -> None:
-        active, is_flat = self._active_ct(), self.viewer.dims.ndisplay == 2
-        for layer in self.ct_layers():
-            # In 3D the volume would hide the mesh, and take seconds a frame without a GPU.
-            if layer.visible != (wanted := layer is active and (is_flat or MESH not in self._own)):
-                layer.visible = wanted
+        """In 3D the volume would hide the overlay, and take seconds a frame without a GPU."""
+        shown = self.active_ct() if self.is_flat and self._is_on_stage else None
+        for layer in ct_layers(self.viewer):
+            if layer.visible != (layer is shown):
+                layer.visible = layer is shown
 
-    def _show_own(self) -> Iterator[None]:
-        """Only when what is wanted changes, so that a layer which the user hid stays hidden."""
-        is_flat = self.viewer.dims.ndisplay == 2
-        for name, layer in list(self._own.items()):
-            wanted = {LUMEN: is_flat, MESH: not is_flat}.get(name, self.focus.display.patches)
-            if layer.metadata.get("wanted") != wanted:
-                layer.visible = layer.metadata["wanted"] = wanted
-                yield
-
-    def _hide(self, *names: str) -> None:
-        for layer in (self._own[name] for name in names if name in self._own):
-            layer.visible = layer.metadata["wanted"] = False
-
-    def _before_display_mode(self) -> None:
-        if self.viewer.dims.ndisplay == 3:
-            self._show_ct()
-        self._hide(LUMEN, MESH)
-
-    def _follow_mesh_switch(self) -> None:
-        self.viewer.dims.ndisplay = 3 if self.focus.display.mesh else 2
+    def set_flat(self, is_flat: bool) -> None:
+        """Quicker than napari's own button, which first sends the whole volume to the graphics card."""
+        self._hide(*overlays.NAMES)
+        for layer in ct_layers(self.viewer):
+            layer.visible = False
+        self.viewer.dims.ndisplay = 2 if is_flat else 3
+        self._on_display_mode()
 
     def _on_display_mode(self) -> None:
-        self.focus.restyle(mesh=self.viewer.dims.ndisplay == 3)
-        self._show_ct()
-        self._orient()
-        if self.session.active and self.viewer.dims.ndisplay == 3:
-            orientation.face_the_front(self.viewer)
-        self._fit()
-        self._jump_soon()
-
-    def _orient(self) -> None:
-        if self._active_ct():
+        if self._is_on_stage and self.active_ct() and orientation.is_patient_space(self.viewer):
+            self._hide(*overlays.NAMES)
+            self._show_ct()
             orientation.orient(self.viewer)
-        self._label_sides()
-
-    def _label_sides(self) -> None:
-        orientation.label_sides(self.viewer, visible=self._active_ct() is not None and self.viewer.dims.ndim >= 3)
+            self.camera_moved.emit()
 
     def _on_slice(self) -> None:
-        """Stepping through napari's slices moves the crosshair."""
-        dims = self.viewer.dims
-        if not (self._is_steering or self._must_jump) and self._active_ct() and dims.ndim == 3 and dims.ndisplay == 2:
+        """napari's slider moves the crosshair."""
+        dims, ct = self.viewer.dims, self.active_ct()
+        if ct and ct.visible and not self._is_steering and dims.ndim == 3 and self.is_flat and "slice" in self._filled:
             crosshair = self.focus.crosshair.copy()
             crosshair[2 - dims.order[0]] = dims.point[dims.order[0]]
             self.focus.point_at(crosshair)
 
-    def _on_mouse(self, viewer: napari.Viewer, event: Any) -> Iterator[None]:
-        pressed_at = np.array(event.pos)
-        yield
-        while event.type == "mouse_move":
-            yield
-        if self._active_ct() and viewer.dims.ndisplay == 2 and np.abs(event.pos - pressed_at).max() < 3:
-            self.focus.click(np.array(event.position[-3:])[::-1], recentre=True)
-
-    def refit(self) -> None:
-        """After the canvas has changed its size."""
-        self._fitted = None
-        self._update_soon()
-
-    def _jump_soon(self) -> None:
-        self._must_jump = True
-        self._update_soon()
-
     def _update_soon(self) -> None:
-        self._steps = self._update()
-        self._timer.start(_SETTLE_MS)
+        if self._is_on_stage and not self._is_steering:
+            self._steps = self._update()
+            self._timer.start(0 if self.is_flat else _SETTLE_MS)
 
     def _next_step(self) -> None:
         self._is_steering = True
@@ -186,55 +169,96 @@ class Layers(QObject):
             self._is_steering = False
 
     def _update(self) -> Iterator[None]:
-        scan, ct, display = self.session.active, self._active_ct(), self.focus.display
-        if scan is None or ct is None or (shown := self.focus.shown_scan) is None:
+        scan, ct = self.session.active, self.active_ct()
+        if not (scan and ct and self._is_seen and orientation.is_patient_space(self.viewer)):
             return
-        if self._fitted is not ct.metadata[METADATA_KEY].scan.grid:
-            self._fitted = ct.metadata[METADATA_KEY].scan.grid
-            self._fit()
-            orientation.label_sides(self.viewer, visible=False)  # napari places a label only as it appears
-            self._label_sides()
-            self.viewer.layers.selection.active = ct  # the status bar shows the selected layer's values
-            yield
-        if ct.data is not shown.hu:
-            ct.data = shown.hu
-        if ct.metadata.get("window") != display.window:
-            ct.metadata["window"], ct.contrast_limits_range = display.window, (-1024, 3071)
-            ct.contrast_limits = window_limits(display.window)
-        if self._must_jump:
-            self._jump()
-            self._must_jump = False
-        self._show_ct()
-        if scan.scene:
-            yield from self._update_own(scan.scene, ct)
-
-    def _update_own(self, scene: Scene, ct: Image) -> Iterator[None]:
-        for name in overlays.NAMES:
-            yield
-            if name not in self._own and scene is not self._scene:
-                self._own[name] = self.viewer.add_layer(overlays.new_layer(name, scene))
+        if self.is_flat:
+            self._update_ct(scan, ct)
+        else:
+            self._filled.pop("slice", None)
+        for name in overlays.NAMES if scan.detection else (PLANE,):
+            if name not in self.own and name not in self._deleted:
+                self._add(name, ct)
                 yield
-                self.viewer.layers.selection.active = ct
-                yield
-            if layer := self._own.get(name):
-                overlays.fill(layer, name, scene, self.session.order(), by_shape=self.focus.display.mesh_by_shape)
-        self._scene = scene
-        yield from self._show_own()
+        # All in one step, so that the canvas is drawn once.
+        for name, layer in self.own.items():
+            is_ready = self._fill(name, layer, scan)
+            is_switched_on = self.focus.display.patches or name not in (RINGS, PATCHES, MARKS)
+            wanted = is_ready and is_switched_on and name != LUMEN and not self.is_flat
+            # Only when what is wanted changes, so that a layer which the user hid stays hidden.
+            if layer.metadata.get("wanted", False) != wanted:
+                layer.visible = layer.metadata["wanted"] = wanted
+            layer.editable = False
+        self.camera_moved.emit()
+
+    def _add(self, name: str, ct: Image) -> None:
+        layers, layer = self.viewer.layers, overlays.new_layer(name)
+        above = [
+            layers.index(self.own[each]) for each in overlays.NAMES[overlays.NAMES.index(name) :] if each in self.own
+        ]
+        layers.insert(min(above, default=len(layers)), layer)
+        self.own[name] = layer
+        layers.selection.active = ct
+
+    def _update_ct(self, scan: OpenScan, ct: Image) -> None:
+        if ct.data is not (shown := self.scenery.shown(scan).hu):
+            ct.data = shown
+        if ct.metadata.get("window") != (window := self.focus.display.window):
+            ct.metadata["window"], ct.contrast_limits_range = window, _HU_RANGE
+            ct.contrast_limits = window_limits(window)
+        dims = self.viewer.dims
+        dims.set_point(range(dims.ndim - 3, dims.ndim), self.focus.crosshair[::-1].tolist())
+        self._filled["slice"] = True
         self._show_ct()
 
-    def _jump(self) -> None:
-        dims, world = self.viewer.dims, self.focus.crosshair[::-1]
-        dims.set_point(range(dims.ndim - 3, dims.ndim), world.tolist())
-        camera, shown = self.viewer.scene.camera, world[np.array(dims.displayed) - (dims.ndim - 3)]
-        if np.abs(shown - camera.center[-len(shown) :]).max() * camera.zoom > 0.48 * min(self.viewer.canvas.size):
-            camera.center = (*camera.center[: 3 - len(shown)], *shown)
+    def _fill(self, name: str, layer: Any, scan: OpenScan) -> bool:
+        """Bring a layer up to date. Returns whether it has something to show."""
+        display, crosshair = self.focus.display, self.focus.crosshair
+        forward = np.cross(*orientation.screen_directions(self.viewer)).round(2)
+        plane, rows = self.plane_view(scan), self.focus.marks_in(scan) if scan.detection else []
+        placing = scan.key, plane.name, plane.centre_lps_mm.round(1).tobytes()
 
-    def _fit(self) -> None:
-        """To the active scan alone, though the other position's hidden layer may lie elsewhere."""
-        dims, camera = self.viewer.dims, self.viewer.scene.camera
-        if ct := self._active_ct():
-            subject = self._own.get(MESH, ct) if dims.ndisplay == 3 else ct
-            low, high = subject.extent.world[:, np.array(dims.displayed) - (dims.ndim - 3)]
-            camera.center = (*camera.center[: 3 - len(low)], *(low + high) / 2)
-            # Hidden canvases have no size.
-            camera.zoom = max(min(self.viewer.canvas.size), 200) / (high - low).max() * 0.92
+        def is_stale(*sources: object) -> bool:
+            before, self._filled[name] = self._filled.get(name), sources
+            return before != sources
+
+        if name == PLANE:
+            shown = self.scenery.shown(scan)
+            if not self.is_flat and is_stale(placing, id(shown), display.window):
+                overlays.fill_plane(layer, shown, plane, display.window)
+        elif name == LUMEN:
+            mask = self.scenery.lumen_mask(scan)
+            if mask is not None and is_stale(id(mask)):
+                layer.data, layer.translate = mask, scan.found.wall.grid.origin_mm
+        elif name == MESH:
+            if (glass := self.scenery.glass(scan)) is None:
+                return False
+            if not self.is_flat and is_stale(shell := glass[0], placing, forward.tobytes(), display.mesh_by_shape):
+                rgb = overlays.shape_colours(glass[1]) if display.mesh_by_shape else overlays.COLON_RGB
+                overlays.fill_surface(
+                    layer, [(shell.mesh, overlays.glass_colours(shell, rgb, forward, plane))], crosshair
+                )
+        elif name == LEFT_OUT:
+            if (gas := self.scenery.left_out(scan)) is None:
+                return False
+            if not self.is_flat and is_stale(gas, placing, forward.tobytes()):
+                colours = overlays.glass_colours(gas, LEFT_OUT_RGB, forward, plane)
+                overlays.fill_surface(layer, [(gas.mesh, colours)], crosshair)
+        elif name == MARKS:
+            if is_stale([(row.centre_lps_mm.tobytes(), row.extent_mm, display.colour_of(row)) for row in rows]):
+                overlays.fill_marks(layer, rows, [display.colour_of(row) for row in rows])
+            return bool(rows)
+        else:
+            is_patch, chosen = name == PATCHES, self.session.current
+            parts = [
+                (
+                    self.scenery.patch_and_ring(scan, row.candidate)[not is_patch],
+                    display.colour_of(row) if is_patch else RING_RGB,
+                )
+                for n, row in enumerate(rows)
+                if row.candidate and (n < _MAX_SURFACES or row is chosen)
+            ]
+            if is_stale(parts, forward.tobytes()):
+                coloured = [(shell.mesh, overlays.solid_colours(shell, rgb, forward)) for shell, rgb in parts]
+                overlays.fill_surface(layer, coloured, crosshair)
+        return True

@@ -1,4 +1,4 @@
-"""Keep napari's canvas in radiological orientation, and label its sides.
+"""Keep napari's canvas in radiological orientation, and read where its pixels lie in the patient.
 
 World axes are the patient's z, y, x in mm. napari's default shows that order mirrored in 3D, and upside down in
 coronal and sagittal slices.
@@ -6,21 +6,24 @@ coronal and sagittal slices.
 
 import napari
 import numpy as np
-from napari.components.overlays import TextOverlay
 
-from napari_polypcad.ct.pictures.slices import side_letter
+from napari_polypcad.ct.pictures.slices import PLANES, Plane, SliceView
 
-_LABELS = {"middle_left": (0, -1), "middle_right": (0, 1), "top_center": (1, -1), "bottom_center": (1, 1)}
 _LPS_OF_AXIS = np.eye(3)[::-1]
-_LABEL_COLOUR = "#ffd966"
 
 
-def _displayed_lps(viewer: napari.Viewer) -> np.ndarray:
+def displayed_lps(viewer: napari.Viewer) -> np.ndarray:
+    """The patient direction of each axis that is displayed."""
     return _LPS_OF_AXIS[np.array(viewer.dims.displayed) - (viewer.dims.ndim - 3)]
 
 
+def is_patient_space(viewer: napari.Viewer) -> bool:
+    """False while the canvas shows axes that only another of the user's layers has."""
+    return viewer.dims.ndim >= 3 and min(viewer.dims.displayed) >= viewer.dims.ndim - 3
+
+
 def orient(viewer: napari.Viewer) -> None:
-    axes = _displayed_lps(viewer)
+    axes = displayed_lps(viewer)
     if len(axes) == 2:
         viewer.scene.camera.orientation2d = ("up" if axes[0][2] else "down", "right")
     else:
@@ -28,14 +31,19 @@ def orient(viewer: napari.Viewer) -> None:
         viewer.scene.camera.orientation = (depth, "down", "right")
 
 
-def face_the_front(viewer: napari.Viewer) -> None:
-    axes = _displayed_lps(viewer)
-    viewer.scene.camera.set_view_direction(tuple(axes @ [0, 1, 0]), tuple(axes @ [0, 0, 1]))
+def face(viewer: napari.Viewer, forward_lps: np.ndarray, up_lps: np.ndarray) -> None:
+    axes = displayed_lps(viewer)
+    viewer.scene.camera.set_view_direction(tuple(axes @ forward_lps), tuple(axes @ up_lps))
+
+
+def centre_on(viewer: napari.Viewer, lps_mm: np.ndarray) -> None:
+    camera, shown = viewer.scene.camera, displayed_lps(viewer) @ lps_mm
+    camera.center = (*camera.center[: 3 - len(shown)], *shown)
 
 
 def screen_directions(viewer: napari.Viewer) -> np.ndarray:
     """The patient directions that run rightwards and downwards, read from the camera as it is."""
-    camera, axes = viewer.scene.camera, _displayed_lps(viewer)
+    camera, axes = viewer.scene.camera, displayed_lps(viewer)
     depth, vertical, horizontal = (
         1 if str(getattr(way, "value", way)) in ("away", "down", "right") else -1 for way in camera.orientation
     )
@@ -46,13 +54,12 @@ def screen_directions(viewer: napari.Viewer) -> np.ndarray:
     return np.array([handedness * np.cross(forward, up), -up])
 
 
-def label_sides(viewer: napari.Viewer, *, visible: bool) -> None:
-    overlays = viewer.canvas.overlays
-    directions = screen_directions(viewer) if visible else np.eye(3)
-    for position, (row, sign) in _LABELS.items():
-        name = f"polypcad_{position}"
-        if visible and name not in overlays:
-            overlays[name] = TextOverlay(position=position, color=_LABEL_COLOUR, font_size=12, box_color="black")
-        if name in overlays:
-            overlays[name].text = side_letter(sign * directions[row])
-            overlays[name].visible = visible
+def canvas_view(viewer: napari.Viewer, width: int, height: int) -> SliceView:
+    """In 2D the slice that is shown; in 3D the plane through the camera's centre that faces the reader."""
+    camera, axes, directions = viewer.scene.camera, displayed_lps(viewer), screen_directions(viewer)
+    sliced = np.array(viewer.dims.point[-3:])[::-1] * (1 - axes.sum(axis=0))
+    centre = sliced + np.array(camera.center[-len(axes) :]) @ axes
+    names = [name for name, each in PLANES.items() if np.allclose(np.abs(each).sum(axis=0), axes.sum(axis=0))]
+    return SliceView(
+        Plane(names[0] if names else "3D", directions), centre, width, height, min(width, height) / camera.zoom
+    )

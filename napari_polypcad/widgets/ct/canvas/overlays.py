@@ -1,4 +1,8 @@
-"""The layers that lie on the CT. They are made once and refilled: napari takes half a second to replace one."""
+"""The layers of the 3D overlay. They are made once and refilled: napari takes half a second to replace one.
+
+napari's own light falls from behind once the camera shows the patient unmirrored, so light is painted on. No layer
+hides another: each is drawn over those before it, and what lies behind the CT plane is fainter.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,70 +11,98 @@ import numpy as np
 from napari.layers import Labels, Layer, Points, Surface
 from napari.utils.colormaps import CyclicLabelColormap
 
-from napari_polypcad.ct.pictures.drawing import PATCH_RGB, RING_RGB
-from napari_polypcad.ct.review.entries import MarkRow
-from napari_polypcad.ct.review.marks import VERDICT_RGB
-from napari_polypcad.widgets.ct.state.open_scan import Scene
+from napari_polypcad.ct.geometry.mesh import Mesh
+from napari_polypcad.ct.pictures.drawing import RGB
+from napari_polypcad.ct.pictures.slices import PLANES, SliceView, Window, slice_values, windowed
+from napari_polypcad.ct.pictures.surfaces import Shell, glass_opacity
+from napari_polypcad.ct.review.rows import MarkRow
+from napari_polypcad.ct.scan import Scan
 
-LUMEN, MESH, RINGS, PATCHES, MARKS = NAMES = "Lumen", "Colon mesh", "Rings", "Patches", "Marks"
-_MUCOSA = np.array([0.93, 0.68, 0.58])
-_BY_SHAPE = np.array([[1, 0.1, 0.05], [1, 0.7, 0.2], [0.9, 0.9, 0.8], [0.55, 0.72, 0.8], [0.2, 0.3, 0.7]])
+PLANE, LEFT_OUT, MESH, RINGS, PATCHES, MARKS, LUMEN = NAMES = (
+    "CT plane", "Gas left out", "Colon mesh", "Rings", "Patches", "Marks", "Lumen",
+)  # fmt: skip
+"""From the bottom up."""
+COLON_RGB = (255, 170, 140)
+MARK_MARGIN_MM = 7
+_BY_SHAPE_RGB = np.array([(255, 25, 13), (255, 180, 50), (230, 230, 205), (140, 185, 205), (50, 75, 180)])
+_PLANE_OPACITY = 0.62
+_BEHIND_PLANE = 0.45
+_NOTHING = np.zeros((3, 3), np.float32), np.array([[0, 1, 2]], np.int32)
+"""A triangle with no area: napari cannot draw a surface with none at all."""
+_CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], np.float32)
+_MAX_TEXTURE = 512
 
 
-def new_layer(name: str, scene: Scene) -> Layer:
+def new_layer(name: str) -> Layer:
     common: dict[str, Any] = {"name": name, "units": ("mm",) * 3, "visible": False}
     if name == LUMEN:
         # A direct colour map would make napari compile code on the GUI thread.
         colours = CyclicLabelColormap(colors=["transparent", "#40c080"])
-        return Labels(scene.lumen_mask, translate=scene.origin_mm, colormap=colours, opacity=0.2, **common)
-    if name == MESH:
-        # napari's own light falls from behind once the camera shows the patient unmirrored, so light is painted on.
-        return Surface(_mesh_data(scene), shading="none", **common)
-    points = Points(ndim=3, blending="translucent_no_depth", border_width=0, size=1.2, **common)
-    if name != MARKS:
-        points.current_face_color = np.divide([*(RING_RGB if name == RINGS else PATCH_RGB), 255], 255)
-    return points
+        return Labels(np.zeros((2, 2, 2), np.uint8), colormap=colours, opacity=0.2, **common)
+    common["blending"] = "translucent_no_depth"
+    if name == MARKS:
+        return Points(ndim=3, **common)
+    if name == PLANE:
+        square = np.zeros((4, 3), np.float32), np.array([[0, 1, 2], [0, 2, 3]], np.int32)
+        texture = {"texture": np.zeros((2, 2, 3), np.uint8), "texcoords": _CORNERS * (1, -1) + (0, 1)}
+        return Surface(square, shading="none", opacity=_PLANE_OPACITY, contrast_limits=(0, 1), **texture, **common)
+    return Surface(_NOTHING, shading="none", **common)
 
 
-def _mesh_data(scene: Scene) -> tuple[np.ndarray, ...]:
-    return scene.mesh.vertices[:, ::-1].astype(np.float32), scene.mesh.faces, scene.shape_index
+def plane_view(scan: Scan, plane: str, through_lps_mm: np.ndarray) -> SliceView:
+    """The whole of a slice, at about the scan's own resolution."""
+    low, high = scan.grid.to_lps([(0, 0, 0), np.array(scan.hu.shape) - 1])
+    in_plane, sides_mm = np.abs(PLANES[plane]).sum(axis=0), np.abs(PLANES[plane]) @ (high - low)
+    pitch_mm = max(min(scan.grid.spacing_mm), sides_mm.max() / _MAX_TEXTURE)
+    width, height = np.maximum(sides_mm / pitch_mm, 2).astype(int).tolist()
+    centre = np.where(in_plane > 0, (low + high) / 2, through_lps_mm)
+    return SliceView(plane, centre, width, height, pitch_mm * min(width, height))
 
 
-def _mesh_colours(scene: Scene, by_shape: bool) -> np.ndarray:
-    stops = np.linspace(-1, 1, len(_BY_SHAPE))
-    colours = (
-        np.column_stack([np.interp(scene.shape_index, stops, line) for line in _BY_SHAPE.T]) if by_shape else _MUCOSA
-    )
-    return (scene.light[:, None] * colours).astype(np.float32)
+def fill_plane(layer: Surface, scan: Scan, view: SliceView, window: Window) -> None:
+    layer.vertices = view.to_lps(_CORNERS * (view.width, view.height) - 0.5)[:, ::-1].astype(np.float32)
+    layer.texture = np.repeat(windowed(slice_values(scan, view), window)[..., None], 3, axis=2)
 
 
-def _fill_points(layer: Points, name: str, entries: Sequence[MarkRow]) -> None:
-    if name != MARKS:
-        sets = [e.candidate.ring_lps_mm if name == RINGS else e.candidate.patch_lps_mm for e in entries if e.candidate]
-        if not np.array_equal(layer.data, points := np.concatenate([np.empty((0, 3)), *sets])[:, ::-1]):
-            layer.data = points
-        return
-    state = [
-        (*entry.centre_lps_mm[::-1], entry.size_mm + 12, *VERDICT_RGB[entry.mark.verdict], 255) for entry in entries
-    ]
-    if layer.metadata.get("state") != state:
-        layer.metadata["state"], table = state, np.reshape(state, (-1, 8))
-        layer.data = table[:, :3]
-        if entries:
-            layer.size, layer.border_color = table[:, 3], table[:, 4:] / 255
-            layer.face_color, layer.border_width = "transparent", 0.04
+def glass_colours(shell: Shell, rgb: RGB | np.ndarray, forward_lps: np.ndarray, plane: SliceView) -> np.ndarray:
+    """RGBA from 0 to 1 for each vertex."""
+    is_behind = plane.height_mm(shell.mesh.vertices) * (forward_lps @ plane.normal) > 0
+    opacity = glass_opacity(shell, forward_lps) * np.where(is_behind, _BEHIND_PLANE, 1)
+    return np.column_stack([np.broadcast_to(np.divide(rgb, 255), (len(opacity), 3)), opacity])
 
 
-def fill(layer: Layer, name: str, scene: Scene, entries: Sequence[MarkRow], *, by_shape: bool) -> None:
-    """Does only what is out of date."""
-    if isinstance(layer, Labels) and layer.data is not scene.lumen_mask:
-        layer.data, layer.translate = scene.lumen_mask, scene.origin_mm
-    elif isinstance(layer, Surface) and layer.metadata.get("state") != (scene, by_shape):
-        layer.metadata["state"] = scene, by_shape
-        if layer.faces is not scene.mesh.faces:
-            layer.vertex_colors = None
-            layer.data = _mesh_data(scene)
-        layer.vertex_colors = _mesh_colours(scene, by_shape)
-    elif isinstance(layer, Points):
-        _fill_points(layer, name, entries)
-    layer.editable = False
+def shape_colours(shape_index: np.ndarray) -> np.ndarray:
+    """Caps red, folds orange, wall blue."""
+    stops = np.linspace(-1, 1, len(_BY_SHAPE_RGB))
+    return np.column_stack([np.interp(shape_index, stops, channel) for channel in _BY_SHAPE_RGB.T])
+
+
+def solid_colours(shell: Shell, rgb: RGB, forward_lps: np.ndarray) -> np.ndarray:
+    light = 0.6 + 0.4 * shell.facing(forward_lps)
+    return np.column_stack([light[:, None] * np.divide(rgb, 255), np.ones(len(light))])
+
+
+def fill_surface(layer: Surface, parts: Sequence[tuple[Mesh, np.ndarray]], somewhere_lps_mm: np.ndarray) -> None:
+    """With meshes and their vertices' colours. An empty layer is kept `somewhere` within the scan."""
+    parts = [(mesh, colours) for mesh, colours in parts if len(mesh.faces)]
+    parts = parts or [(Mesh(_NOTHING[0] + somewhere_lps_mm, _NOTHING[1]), np.zeros((3, 4)))]
+    starts = np.cumsum([0] + [len(mesh.vertices) for mesh, _ in parts])
+    vertices = np.concatenate([mesh.vertices for mesh, _ in parts])[:, ::-1].astype(np.float32)
+    if not np.array_equal(vertices, layer.vertices):
+        layer.vertex_colors = None
+        layer.data = (
+            vertices,
+            np.concatenate([mesh.faces + start for (mesh, _), start in zip(parts, starts, strict=False)]),
+        )
+    layer.vertex_colors = np.concatenate([colours for _, colours in parts]).astype(np.float32)
+
+
+def fill_marks(layer: Points, rows: Sequence[MarkRow], colours: Sequence[RGB]) -> None:
+    # A hidden layer keeps its old slice, whose points may be gone by now; so it is filled as one that shows.
+    was_visible, layer.visible = layer.visible, True
+    layer.data = np.reshape([row.centre_lps_mm[::-1] for row in rows], (-1, 3))
+    if rows:
+        layer.size = [row.extent_mm + 2 * MARK_MARGIN_MM for row in rows]
+        layer.border_color = np.divide([(*colour, 255) for colour in colours], 255)
+        layer.face_color, layer.border_width = "transparent", 0.03
+    layer.visible = was_visible

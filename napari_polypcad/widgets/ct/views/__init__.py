@@ -1,1 +1,1 @@
-"""Slices, the view from inside and the unrolled wall."""
+"""The views in the middle of the window: slices, the view from inside, the unrolled wall, and their layouts."""

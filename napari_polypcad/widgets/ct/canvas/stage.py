@@ -1,0 +1,49 @@
+"""Put the workstation in the middle of napari's window, with napari's canvas as one of its views; and undo that."""
+
+from qtpy.QtWidgets import QMainWindow, QWidget
+
+from napari_polypcad.widgets.ct.canvas.canvas_pane import CanvasPane
+from napari_polypcad.widgets.ct.views.board import Workstation
+
+
+def _main_window(widget: QWidget | None) -> QMainWindow | None:
+    while widget is not None and not isinstance(widget, QMainWindow):
+        widget = widget.parentWidget()
+    return widget
+
+
+def _drawing_surface(viewer_widget: QWidget) -> QWidget:
+    return next(child for child in viewer_widget.findChildren(QWidget) if child.inherits("QOpenGLWidget"))
+
+
+class Stage:
+    """napari's canvas never leaves its window, so it keeps its OpenGL context."""
+
+    def __init__(self, owner: QWidget, workstation: Workstation, pane: CanvasPane) -> None:
+        self._owner, self._workstation, self._pane = owner, workstation, pane
+        self._borrowed: QWidget | None = None
+        for part in (workstation, pane):
+            part.setParent(owner)
+            part.hide()
+
+    @property
+    def is_set(self) -> bool:
+        return self._borrowed is not None
+
+    def set_up(self) -> None:
+        window = _main_window(self._owner)
+        if self._borrowed or not (window and (middle := window.centralWidget()) and (layout := middle.layout())):
+            return
+        self._borrowed = layout.itemAt(0).widget()  # type: ignore[union-attr]
+        layout.addWidget(self._workstation)
+        self._workstation.board.hold(self._borrowed)
+        self._workstation.show()
+        self._pane.lie_on(_drawing_surface(self._borrowed))
+
+    def take_down(self) -> None:
+        if self._borrowed and (middle := self._workstation.parentWidget()) and (layout := middle.layout()):
+            self._pane.lift_off(self._owner)
+            layout.addWidget(self._borrowed)
+            self._borrowed.show()
+            self._workstation.setParent(self._owner)
+            self._borrowed = None
