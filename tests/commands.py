@@ -11,7 +11,7 @@ MANY = tuple(("sessile", size) for size in (9.0, 8.0, 8.0, 7.0, 7.0, 7.0, 6.5, 6
 
 
 def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, env={"POLYPCAD_TRACEBACK": "1"})
 
 
 def records(result):

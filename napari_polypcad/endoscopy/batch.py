@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_polypcad.endoscopy.analysis import Analysis, Models, analyse_frame
 from napari_polypcad.endoscopy.sources.finding import Source, Still
-from napari_polypcad.endoscopy.sources.masks import Mask, read_mask
+from napari_polypcad.endoscopy.sources.masks import Mask, mask_file, read_mask
 from napari_polypcad.endoscopy.sources.matching import match_masks
 
 
@@ -24,6 +24,9 @@ class Batch:
         sources = outside or self.sources
         stills = [source.path for source in sources if isinstance(source, Still) and source.page is None]
         return Batch(sources, match_masks(stills, folder))
+
+    def files(self) -> list[Path]:
+        return [*(source.path for source in self.sources), *map(mask_file, self.masks.values())]
 
     def analyse(self, source: Source, frame: np.ndarray, models: Models, *, refine: bool = False) -> Analysis:
         mask, still = self.masks.get(source.path), isinstance(source, Still)

@@ -1,7 +1,7 @@
 """Run one task for each scan of a cohort, in local processes or on a Dask cluster. A failure costs only its scan."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -97,7 +97,7 @@ class Runner:
         fitting_in_memory = psutil.virtual_memory().available // _BYTES_A_JOB
         return self.jobs or max(min(thread_count(), fitting_in_memory), 1)
 
-    def run(self, tasks: Sequence[Task[Result]], progress: Progress = silent) -> Iterator[Result | InputError]:
+    def run(self, tasks: Sequence[Task[Result]], progress: Progress = silent) -> Generator[Result | InputError]:
         """Each task's result or error, in the order given. A single local task runs in this process."""
         if tasks and self.scheduler:
             results = _on_cluster(tasks, self.scheduler)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import locale
 import math
 import re
@@ -70,8 +71,12 @@ def number(row: dict[str, str], column: str) -> float:
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` removes."""
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as stream:
+    # A file name that is not UTF-8 is written with escapes.
+    with (
+        replacing(path) as scratch,
+        scratch.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as stream,
+    ):
         # Quoted text also stays in one cell where the spreadsheet splits at semicolons.
         writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
-        for row in (header, *rows):
+        for row in itertools.chain([header], rows):
             writer.writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row)

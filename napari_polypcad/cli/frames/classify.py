@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from napari_polypcad.cli.commands import app
-from napari_polypcad.cli.console import UNUSABLE_INPUT, complain, exiting_on_bad_input, progress_bar
+from napari_polypcad.cli.console import UNUSABLE_INPUT, complain, progress_bar
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress
 
@@ -17,32 +18,37 @@ if TYPE_CHECKING:
     from napari_polypcad.endoscopy.analysis import Models
     from napari_polypcad.endoscopy.batch import Batch
     from napari_polypcad.endoscopy.records import Row
+    from napari_polypcad.endoscopy.sources.finding import Source
 
 Result = tuple[list["Row"], Iterable[dict[str, Any]]]
 
 
 def _results(
     batch: "Batch", models: "Models", refine: bool, every: int, progress: Progress
-) -> Iterator[tuple[str, Result | InputError]]:
+) -> Iterator[Result | InputError]:
+    """One for each source, in order. Whatever goes wrong with one costs no other."""
     from napari_polypcad.endoscopy import records
     from napari_polypcad.endoscopy.sources.finding import Still
     from napari_polypcad.endoscopy.video.search import analyse_clip
     from napari_polypcad.parallel.threads import ordered_map
+    from napari_polypcad.storage.crashes import record_crash
 
-    def result(source: Any) -> tuple[str, Result | InputError]:
+    def result(source: Any) -> Result | InputError:
         name = source.name
         try:
             if isinstance(source, Still):
                 frame = batch.analyse(source, source.read(), models, refine=refine)
-                return name, (records.frame_rows(name, frame), [records.frame_record(name, frame)])
+                return records.frame_rows(name, frame), [records.frame_record(name, frame)]
             clip = analyse_clip(source, models=models, every=every, progress=progress)
-            return name, (records.clip_rows(name, clip), records.clip_records(source, clip))
+            return records.clip_rows(name, clip), records.clip_records(source, clip)
         except InputError as error:
-            return name, error
+            return error
+        except Exception as error:
+            return InputError(f"{source.path.name}: {record_crash(error)}")
 
     # Stills run side by side; a clip does that with its own frames.
-    for still, run in groupby(batch.sources, lambda source: isinstance(source, Still)):
-        yield from (ordered_map if still else map)(result, run)
+    for are_stills, run in groupby(batch.sources, lambda source: isinstance(source, Still)):
+        yield from (ordered_map if are_stills else map)(result, run)
 
 
 def _lines(rows: list["Row"]) -> Iterator[str]:
@@ -61,11 +67,35 @@ def _lines(rows: list["Row"]) -> Iterator[str]:
     yield from (f"  {note}" for note in notes if note != BRIEF)
 
 
+def _print(result: Result | InputError, as_json: bool) -> None:
+    if isinstance(result, InputError):
+        complain(str(result))
+        return
+    rows, records = result
+    for line in map(json.dumps, records) if as_json else _lines(rows):
+        print(line, flush=True)
+
+
+def _find(paths: list[Path], progress: Progress) -> tuple[list["Source"], list["Row"]]:
+    """The frames and clips, and a row for each path that holds none."""
+    from napari_polypcad.endoscopy.records import Row
+    from napari_polypcad.endoscopy.sources.finding import find_sources
+
+    sources, refusals = [], []
+    for path in paths:
+        try:
+            sources += find_sources([path], progress)
+        except InputError as error:
+            complain(str(error))
+            refusals.append(Row(str(path), notes=str(error)))
+    return sources, refusals
+
+
 @app.command()
 def classify(
     paths: Annotated[list[Path], typer.Argument(help="Pictures, DICOM files, videos or folders.", readable=False)],
     masks: Annotated[
-        Path | None, typer.Option(help="A folder of masks named as the frames; non-zero is polyp.")
+        Path | None, typer.Option(help="A folder of masks or labelme files named as the frames, or a COCO file.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a frame.")] = False,
     csv: Annotated[Path | None, typer.Option(help="Also write a table with one row a polyp.")] = None,
@@ -73,37 +103,37 @@ def classify(
     outliner: Annotated[Path | None, typer.Option(help="An outline network from `train outlines`.")] = None,
     refine: Annotated[bool, typer.Option("--refine", help="The masks are rough: refine them by k-means.")] = False,
     every: Annotated[int, typer.Option(min=1, help="Search one video frame in this many.")] = 1,
+    sensitivity: Annotated[
+        float | None, typer.Option(min=0, max=1, help="More lists fainter marks.", show_default="0.5")
+    ] = None,
 ) -> None:
     """Outline and classify polyps in endoscopy frames and video."""
     from napari_polypcad.endoscopy.analysis import Models
     from napari_polypcad.endoscopy.batch import Batch
     from napari_polypcad.endoscopy.classifier import load_model
-    from napari_polypcad.endoscopy.networks import OUTLINE_KIND, SHIPPED_OUTLINER, load_network
-    from napari_polypcad.endoscopy.records import Row, write_rows
-    from napari_polypcad.endoscopy.sources.finding import find_sources
+    from napari_polypcad.endoscopy.networks import load_outliner
+    from napari_polypcad.endoscopy.records import NOT_SEARCHED, Row, write_rows
+    from napari_polypcad.storage.files import check_output
 
-    sources, table, failed = [], [], False
-    with exiting_on_bad_input(), progress_bar() as progress:
-        models = Models(load_model(model), load_network(outliner or SHIPPED_OUTLINER, OUTLINE_KIND))
-        for path in paths:
-            try:
-                sources += find_sources([path], progress)
-            except InputError as error:
-                complain(str(error))
-                table.append(Row(str(path), notes=str(error)))
-                failed = True
+    with progress_bar() as progress:
+        models = Models(load_model(model), load_outliner(outliner))
+        if sensitivity is not None:
+            models = replace(models, sensitivity=sensitivity)
+        sources, table = _find(paths, progress)
+        has_failed = bool(table)
         batch = Batch(sources).with_masks(masks) if masks and sources else Batch(sources)
-        for done, (name, result) in enumerate(_results(batch, models, refine, every, progress), 1):
-            progress("Classifying", done / len(batch.sources))
-            if isinstance(result, InputError):
-                complain(str(result))
-                table.append(Row(name, notes=str(result)))
-                failed = True
-                continue
-            table += result[0]
-            for line in map(json.dumps, result[1]) if as_json else _lines(result[0]):
-                typer.echo(line)
-        if csv and sources:
-            write_rows(csv, table)
-    if failed:
+        if csv:
+            check_output(csv, [*paths, *batch.files()])
+        done = 0
+        try:
+            for source, result in zip(batch.sources, _results(batch, models, refine, every, progress), strict=True):
+                table += [Row(source.name, notes=str(result))] if isinstance(result, InputError) else result[0]
+                done += 1
+                has_failed |= isinstance(result, InputError)
+                progress("Classifying", done / len(batch.sources))
+                _print(result, as_json)
+        finally:  # an interrupted run keeps what it has done, and says what it has not
+            if csv and done:
+                write_rows(csv, [*table, *(Row(source.name, notes=NOT_SEARCHED) for source in batch.sources[done:])])
+    if has_failed:
         raise typer.Exit(UNUSABLE_INPUT)

@@ -1,6 +1,7 @@
 """The files in folders and zips, and what kind each is."""
 
 import itertools
+import os
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -45,11 +46,16 @@ def open_zip(path: Path) -> zipfile.ZipFile:
     return archive
 
 
+def _without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
 @contextmanager
 def opened(container: Path) -> Iterator[Opener]:
     """A way to open the files of a folder or zip."""
     if container.is_dir():
-        yield lambda name: (container / name).open("rb")
+        # Without waiting: a named pipe among the files would otherwise block for ever.
+        yield lambda name: open(os.path.join(container, name), "rb", opener=_without_waiting)  # noqa: PTH118, PTH123
     else:
         with open_zip(container) as archive:
             yield archive.open

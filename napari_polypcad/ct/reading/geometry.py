@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -25,23 +24,21 @@ _STRAIGHT_WITHIN_VOXELS = 0.25
 _MOST_GROWTH = 30  # of the voxels, on straightening; a cube turned in any way needs under 6
 
 
-def _rescaled(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
+def to_hu(stored: np.ndarray, slope: float = 1.0, intercept: float = 0.0) -> np.ndarray:
+    """Rescale stored values to int16 HU, with padding and NaN marked unseen."""
+    is_whole = stored.dtype.kind in "iu" and float(slope).is_integer() and float(intercept).is_integer() and slope > 0
+    if is_whole and stored.size and abs(intercept) < _HIGHEST_HU and slope < _HIGHEST_HU:
+        lowest, highest = (int(value) * slope + intercept for value in (stored.min(), stored.max()))
+        if np.iinfo(np.int16).min <= lowest and highest <= _HIGHEST_HU:  # then int16 serves, several times quicker
+            hu = stored.astype(np.int16)
+            hu *= np.int16(slope)
+            hu += np.int16(intercept)
+            if lowest <= _PADDING_BELOW_HU:
+                np.putmask(hu, hu <= _PADDING_BELOW_HU, UNSEEN)
+            return hu
     values = stored.astype(np.float32) * np.float32(slope) + np.float32(intercept)
     is_seen = (values > _PADDING_BELOW_HU) & (values < _PADDING_ABOVE_HU)
     return np.where(is_seen, np.rint(np.minimum(values, _HIGHEST_HU)), UNSEEN).astype(np.int16)
-
-
-@lru_cache(maxsize=4)
-def _hu_table(kind: str, width: int, slope: float, intercept: float) -> np.ndarray:
-    return _rescaled(np.arange(256**width).astype(f"{kind}{width}"), slope, intercept)
-
-
-def to_hu(stored: np.ndarray, slope: float = 1.0, intercept: float = 0.0, out: np.ndarray | None = None) -> np.ndarray:
-    """Rescale one slice to int16 HU, with padding and NaN marked unseen."""
-    kind, width = stored.dtype.kind, stored.dtype.itemsize
-    if kind in "iu" and width <= 2:  # looking values up is several times quicker
-        return _hu_table(kind, width, slope, intercept).take(stored, mode="wrap", out=out)
-    return np.positive(_rescaled(stored, slope, intercept), out=out)
 
 
 def check_size(shape: tuple[int, ...]) -> None:
@@ -64,15 +61,18 @@ def placed(hu: np.ndarray, placement: Placement) -> Scan:
     return without_sides(scan, placement.orientation_doubt) if placement.orientation_doubt else scan
 
 
-def from_planes(
-    planes: Iterable[np.ndarray], shape: tuple[int, ...], placement: Placement, slope: float = 1, intercept: float = 0
+def from_slabs(
+    slabs: Iterable[np.ndarray], shape: tuple[int, ...], placement: Placement, slope: float = 1, intercept: float = 0
 ) -> Scan:
-    """As `placed`, from stored values a plane at a time, converted and flipped on their way into the volume."""
+    """As `placed`, from stored values a few planes at a time, converted and flipped on their way into the volume."""
     hu, steps = np.empty(shape, np.int16), placement.steps_lps_mm
     backwards = steps[range(3), np.abs(steps).argmax(axis=1)] < 0
-    in_plane = tuple(np.flatnonzero(backwards[1:]).tolist())
-    for target, stored in zip(hu[::-1] if backwards[0] else hu, planes, strict=True):
-        to_hu(np.flip(stored, in_plane), slope, intercept, out=target)
+    as_stored, done = np.flip(hu, tuple(np.flatnonzero(backwards).tolist())), 0
+    for slab in slabs:
+        as_stored[done : done + len(slab)] = to_hu(slab, slope, intercept)
+        done += len(slab)
+    if done != len(hu):
+        raise EOFError
     corner = placement.origin_lps_mm + (backwards * (np.array(shape) - 1)) @ steps
     forwards = np.where(backwards[:, None], -steps, steps)
     return placed(hu, replace(placement, steps_lps_mm=forwards, origin_lps_mm=corner))

@@ -139,6 +139,13 @@ class ScanSource:
         with suppress(OSError, InputError):  # then the user is asked again
             write_json(self._stated_path, FORMAT, FORMAT_VERSION, asdict(self.stated))
 
+    def is_doubtful(self) -> bool:
+        """Whether the file's own header leaves its spacing or orientation open. This reads the scan."""
+        try:
+            return not check_body(self._read(Stated(), silent)).is_oriented
+        except InputError as error:
+            return isinstance(error, UnknownSpacing)
+
     def _remembered(self) -> Stated:
         with suppress(OSError, InputError), reading_json(self._stated_path, FORMAT, FORMAT_VERSION) as content:
             return Stated.checked(content["spacing_mm"], content["orientation"])

@@ -14,7 +14,7 @@ import numpy as np
 from isal import igzip, isal_zlib
 
 from napari_polypcad.ct.reading.containers import NIFTI_SUFFIXES
-from napari_polypcad.ct.reading.geometry import check_size, from_planes
+from napari_polypcad.ct.reading.geometry import check_size, from_slabs
 from napari_polypcad.ct.reading.spacing import NO_ORIENTATION, Placement, Stated, described, settled, unknown_spacing
 from napari_polypcad.ct.scan import Scan
 from napari_polypcad.errors import InputError, NoColonScan
@@ -22,6 +22,7 @@ from napari_polypcad.errors import InputError, NoColonScan
 _RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
 _MM_PER_NIFTI_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns, in the lowest three bits of `xyzt_units`
 _MM_PER_NRRD_UNIT = {"cm": 10.0, "m": 1000.0, "um": 0.001}
+_SLAB_PLANES = 8
 _GZIP_MARK = b"\x1f\x8b"
 _PIXDIM_WITHIN = 0.01
 _TEXT_HEADER_BYTES = 1 << 16
@@ -118,8 +119,9 @@ def _read_nifti(path: Path, stated: Stated) -> Scan:
         placement = settled(_nifti_placement(header, shape), shape, stated)
         stream.seek(max(header.get_data_offset(), header.single_vox_offset), io.SEEK_SET)
         plane_bytes = shape[1] * shape[2] * dtype.itemsize
-        planes = (np.frombuffer(stream.read(plane_bytes), dtype).reshape(shape[1:]) for _ in range(shape[0]))
-        scan = from_planes(planes, shape, placement, slope or 1.0, intercept or 0.0)
+        chunks = (stream.read(plane_bytes * min(_SLAB_PLANES, shape[0] - k)) for k in range(0, shape[0], _SLAB_PLANES))
+        slabs = (np.frombuffer(chunk, dtype).reshape(-1, *shape[1:]) for chunk in chunks)
+        scan = from_slabs(slabs, shape, placement, slope or 1.0, intercept or 0.0)
         stream.read(1)  # gzip checks its checksum on reaching the end
     return scan
 
@@ -173,4 +175,5 @@ def _read_itk(path: Path, stated: Stated) -> Scan:
         shape = reader.GetSize()[::-1]
         placement = settled(_itk_placement(reader, fields), shape, stated)
         image = reader.Execute()
-    return from_planes(SimpleITK.GetArrayViewFromImage(image), shape, placement)
+    stored = SimpleITK.GetArrayViewFromImage(image)
+    return from_slabs((stored[k : k + _SLAB_PLANES] for k in range(0, shape[0], _SLAB_PLANES)), shape, placement)

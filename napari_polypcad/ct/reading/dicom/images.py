@@ -97,12 +97,15 @@ def list_files(container: Path, names: Sequence[str]) -> Contents:
         for name in names:
             try:
                 with open_file(name) as stream:
-                    start = stream.read(DICOM_MARK_END)
+                    start = stream.read(DICOM_MARK_END) or b""
                     if not starts_like_dicom(start):
                         contents.stubs += [name] if len(start) < DICOM_MARK_END else []
                         continue
                     stream.seek(0)
                     stack, rows = _list_file(stream, known)
+            except FileNotFoundError:  # a link that leads nowhere, which matters only if it is named like the slices
+                contents.stubs.append(name)
+                continue
             except Exception:  # pydicom raises many kinds on a damaged file; the reader is told of it
                 contents.damaged.append(name)
                 continue
