@@ -10,18 +10,16 @@ from functools import partial
 import pytest
 
 from napari_polypcad.ct.reading import find_scans
-from napari_polypcad.ct.review.scan_review import ScanReview
+from napari_polypcad.ct.review.detections import detection_path, load_detection
 from napari_polypcad.errors import InputError
 from napari_polypcad.parallel.cohort import Runner
 from tests.commands import records, run, save_cohort
 from tests.scans import axial_slices, gaps_mm, save_nifti, save_slices, small_colon
 
 
-def reading_of(path):
+def kept(path):
     (source,) = find_scans(path)
-    reading = ScanReview(source.read(), source)
-    reading.show(reading.stored_detection())
-    return reading
+    return load_detection(detection_path(source.read().key))
 
 
 @pytest.fixture
@@ -67,7 +65,7 @@ def test_detect_prints_the_agreed_json_and_the_widget_can_open_its_result(tmp_pa
     )
     marks = [candidate["centre_lps_mm"] for candidate in record["candidates"] if candidate["flagged"]]
     assert gaps_mm([polyp.centre_lps_mm for polyp in polyps], marks).max() < 3
-    assert len(reading_of(path).entries) == len(record["candidates"])
+    assert len(kept(path).candidates) == len(record["candidates"])
     assert "[b]scan.nii.gz" in run("detect", path).stdout
 
 
@@ -126,7 +124,7 @@ def _answer(number, progress):
 def test_a_dask_cluster_gives_the_same_results(cohort, scheduler):
     on_cluster = run("detect", cohort, "--json", "--scheduler", scheduler)
     assert on_cluster.exit_code == 0
-    assert reading_of(cohort / "patient 1" / "supine.nii").detection
+    assert kept(cohort / "patient 1" / "supine.nii").candidates
     (local,) = records(run("detect", cohort / "patient 1", "--json"))
     assert records(on_cluster)[1]["candidates"][:7] == local["candidates"][:7]
 

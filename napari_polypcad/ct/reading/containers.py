@@ -5,6 +5,7 @@ import os
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -47,15 +48,19 @@ def open_zip(path: Path) -> zipfile.ZipFile:
 
 
 def _without_waiting(path: str, flags: int) -> int:
+    """Opening a named pipe among the files would otherwise block for ever."""
     return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def _open_in(folder: Path, name: str) -> IO[bytes]:
+    return open(f"{folder}/{name}", "rb", opener=_without_waiting)
 
 
 @contextmanager
 def opened(container: Path) -> Iterator[Opener]:
     """A way to open the files of a folder or zip."""
     if container.is_dir():
-        # Without waiting: a named pipe among the files would otherwise block for ever.
-        yield lambda name: open(os.path.join(container, name), "rb", opener=_without_waiting)  # noqa: PTH118, PTH123
+        yield partial(_open_in, container)
     else:
         with open_zip(container) as archive:
             yield archive.open
