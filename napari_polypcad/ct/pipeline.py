@@ -17,6 +17,7 @@ from napari_polypcad.ct.model.ranking import Candidate, rank
 from napari_polypcad.ct.model.scoring import Model, load_model
 from napari_polypcad.ct.scan import Scan
 from napari_polypcad.ct.segmentation.lumen import Lumen, segment
+from napari_polypcad.ct.segmentation.pockets import GasMap
 from napari_polypcad.ct.segmentation.volume import working_volume
 from napari_polypcad.ct.settings import DEFAULTS, Settings
 from napari_polypcad.ct.smoothing import smooth
@@ -27,24 +28,35 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True, eq=False)
 class Detection:
+    """Everything that was found in one scan."""
+
     candidates: list[Candidate]
     """Best first, flagged or not."""
     wall: Wall
     centreline: Centreline
     lumen_ml: float
     notes: tuple[str, ...]
+    """What the reader must know, such as stretches that were not searched."""
     settings: Settings
     model_name: str
     model_fingerprint: str
     seconds: dict[str, float]
     """By stage, for those that ran."""
+    gas: GasMap | None = None
+    """The pockets of gas that were searched, and those that were left out."""
 
     def is_flagged(self, candidate: Candidate) -> bool:
+        """Whether the candidate reaches the operating point's score and size."""
         return self.settings.operating_point.flags(candidate.score, candidate.size_mm)
 
 
 class Pipeline:
-    """Detection on one scan. Run it from one thread at a time."""
+    """Detection on one scan, which keeps each stage's result for the next run. Use it from one thread at a time.
+
+    Parameters
+    ----------
+    scan : Scan
+    """
 
     def __init__(self, scan: Scan) -> None:
         self.scan = scan
@@ -63,50 +75,88 @@ class Pipeline:
         return cached[1]
 
     def lumen(self, settings: Settings = DEFAULTS, progress: Progress = silent) -> Lumen:
+        """Run the first stage alone: the colon's gas and tagged fluid, on a 1 mm grid."""
         progress("Segmenting", 0.0)
         return self._stage(
             "segment", settings.lumen, lambda: segment(working_volume(self.scan), settings.lumen, progress)
         )
 
-    def bumps(
+    def unscored(
         self, settings: Settings = DEFAULTS, progress: Progress = silent
     ) -> tuple[Lumen, np.ndarray, Surface, CandidateTable]:
-        """Every stage's result up to the one that needs a model."""
+        """Run the stages that need no model: the lumen, its smoothed field, the wall, and the candidates on it."""
         keys = (settings.lumen, settings.smoothing, settings.surface, settings.bumps)
         lumen = self.lumen(settings, progress)
         field = self._stage("smooth", keys[:2], lambda: smooth(lumen.field, settings.smoothing, progress))
         surface = self._stage("mesh", keys[:3], lambda: extract_surface(field, lumen.seen, settings.surface, progress))
-        bumps = self._stage("describe", keys, lambda: find_candidates(lumen, field, surface, settings.bumps, progress))
-        return lumen, field, surface, bumps
+        table = self._stage("describe", keys, lambda: find_candidates(lumen, field, surface, settings.bumps, progress))
+        return lumen, field, surface, table
 
     def run(self, settings: Settings = DEFAULTS, model: Model | None = None, progress: Progress = silent) -> Detection:
+        """Find and rank the candidates, running only the stages that a change since the last run affects.
+
+        The method is that of Fiori, Musé and Sapiro, "A Complete System for Candidate Polyps Detection in Virtual
+        Colonoscopy" (2014), with the departures in docs/ct-method.md.
+
+        Parameters
+        ----------
+        settings : Settings, optional
+        model : Model, optional
+            From `load_model`; the shipped default if left out.
+        progress : callable, optional
+            Called with a stage's name and the share of it that is done. It may raise `Cancelled`.
+
+        Returns
+        -------
+        detection : Detection
+            Positions are DICOM patient coordinates (LPS) in mm.
+
+        Raises
+        ------
+        NoColonScan
+            If the scan holds no insufflated colon.
+        """
         scorer = model or load_model()
         self._seconds = {}
         lumen = self.lumen(settings, progress)
         # Tracing uses one core, and fills the gaps that the other stages leave.
         with ThreadPoolExecutor(1) as beside:
             tracing = beside.submit(self._stage, "centreline", settings.lumen, lambda: find_centreline(lumen))
-            _, field, surface, bumps = self.bumps(settings, progress)
+            _, field, surface, table = self.unscored(settings, progress)
+            key = table, scorer.fingerprint
+            candidates = self._stage("rank", key, lambda: rank(table, surface, lumen.grid, scorer))
             centreline = tracing.result()
-        candidates = self._stage("rank", (bumps, scorer.fingerprint), lambda: rank(bumps, surface, lumen.grid, scorer))
         if self._wall is None or self._wall.field is not field or self._wall.iso_level != surface.iso_level:
             self._wall = Wall(field, lumen.seen, lumen.grid, surface.iso_level)
-        notes = self.scan.notes + lumen.notes + hidden_stretches(centreline) + centreline.doubts
+        of_scan = self.scan.notes + lumen.notes if lumen.is_colonography else lumen.notes + self.scan.notes
         return Detection(
-            candidates,
-            self._wall,
-            centreline,
-            lumen.volume_ml,
-            notes,
-            settings,
-            scorer.name,
-            scorer.fingerprint,
-            self._seconds,
+            candidates=candidates,
+            wall=self._wall,
+            centreline=centreline,
+            lumen_ml=lumen.volume_ml,
+            notes=of_scan + hidden_stretches(centreline) + centreline.doubts,
+            settings=settings,
+            model_name=scorer.name,
+            model_fingerprint=scorer.fingerprint,
+            seconds=self._seconds,
+            gas=lumen.gas,
         )
 
 
 def detect(
     scan: Scan, settings: Settings = DEFAULTS, model: Model | None = None, progress: Progress = silent
 ) -> Detection:
-    """Find and rank polyp candidates in one scan."""
+    """Find and rank the candidates in one scan: `Pipeline(scan).run(settings, model, progress)`.
+
+    Parameters
+    ----------
+    scan : Scan
+    settings : Settings, optional
+    model : Model, optional
+    progress : callable, optional
+
+    Returns
+    -------
+    detection : Detection
+    """
     return Pipeline(scan).run(settings, model, progress)

@@ -1,9 +1,7 @@
 """Every parameter of detection, grouped by the stage that it affects."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
-
-from pydantic import TypeAdapter
 
 from napari_polypcad.ct.candidates.finding import CandidateSettings
 from napari_polypcad.ct.candidates.surface import SurfaceSettings
@@ -12,9 +10,15 @@ from napari_polypcad.ct.segmentation.lumen import LumenSettings
 from napari_polypcad.ct.smoothing import SmoothingSettings
 from napari_polypcad.errors import InputError
 
+# Beyond these a result means nothing, or takes minutes.
+_MAX_FLUID_HU, _MAX_ITERATIONS = 3000, 200
+_ISO_LEVELS, _SCALES_MM = (0.3, 0.9), (0.5, 6)
+
 
 @dataclass(frozen=True)
 class OperatingPoint:
+    """Which candidates are flagged for the reader. The others are still listed."""
+
     min_score: float = DEFAULT_THRESHOLD
     min_size_mm: float = 0.0
 
@@ -24,6 +28,23 @@ class OperatingPoint:
 
 @dataclass(frozen=True)
 class Settings:
+    """The parameters of detection. Change some with `dataclasses.replace(DEFAULTS, ...)`.
+
+    Parameters
+    ----------
+    lumen : LumenSettings
+    smoothing : SmoothingSettings
+    surface : SurfaceSettings
+    bumps : CandidateSettings
+        Stored settings and presets have it under this name.
+    operating_point : OperatingPoint
+
+    Raises
+    ------
+    InputError
+        If a value lies outside its range.
+    """
+
     lumen: LumenSettings = field(default_factory=LumenSettings)
     smoothing: SmoothingSettings = field(default_factory=SmoothingSettings)
     surface: SurfaceSettings = field(default_factory=SurfaceSettings)
@@ -31,28 +52,31 @@ class Settings:
     operating_point: OperatingPoint = field(default_factory=OperatingPoint)
 
     def __post_init__(self) -> None:
-        low, high = self.bumps.shape_index_range
-        allowed = {
-            "The fluid's value must be 0 (measure it) to 3000 HU.": 0 <= self.lumen.fluid_hu <= 3000,
-            "Smoothing takes 0 to 200 iterations.": 0 <= self.smoothing.iterations <= 200,
-            "The iso-level must lie between 0.3 and 0.9.": 0.3 <= self.surface.iso_level <= 0.9,
-            "One or more curvature scales of 0.5 to 6 mm are needed.": bool(self.surface.scales_mm)
-            and all(0.5 <= scale <= 6 for scale in self.surface.scales_mm),
-            "The shape-index range must rise, from above −1 to 0 at most.": -1 < low < high <= 0,
-            "The minimum score must lie between 0 and 1.": 0 <= self.operating_point.min_score <= 1,
-            "The minimum size cannot be negative.": self.operating_point.min_size_mm >= 0,
-        }
-        for rule, holds in allowed.items():
-            if not holds:
-                raise InputError(rule)
+        (low, high), scales_mm = self.bumps.shape_index_range, self.surface.scales_mm
+        if not 0 <= self.lumen.fluid_hu <= _MAX_FLUID_HU:
+            raise InputError(f"The fluid's value must be 0 (measure it) to {_MAX_FLUID_HU} HU.")
+        if not 0 <= self.smoothing.iterations <= _MAX_ITERATIONS:
+            raise InputError(f"Smoothing takes 0 to {_MAX_ITERATIONS} iterations.")
+        if not _ISO_LEVELS[0] <= self.surface.iso_level <= _ISO_LEVELS[1]:
+            raise InputError(f"The iso-level must lie between {_ISO_LEVELS[0]} and {_ISO_LEVELS[1]}.")
+        if not (scales_mm and all(_SCALES_MM[0] <= scale <= _SCALES_MM[1] for scale in scales_mm)):
+            raise InputError(f"One or more curvature scales of {_SCALES_MM[0]} to {_SCALES_MM[1]} mm are needed.")
+        if not -1 < low < high <= 0:
+            raise InputError("The shape-index range must rise, from above −1 to 0 at most.")
+        if not 0 <= self.operating_point.min_score <= 1:
+            raise InputError("The minimum score must lie between 0 and 1.")
+        if not self.operating_point.min_size_mm >= 0:
+            raise InputError("The minimum size cannot be negative.")
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Settings":
+        from pydantic import TypeAdapter  # its import would slow every `polypcad detect`
+
         return TypeAdapter(cls).validate_python(stored)
 
     def departures(self, other: "Settings") -> list[str]:
-        """The parameters that differ, less the operating point, which changes no feature."""
-        own, theirs = asdict(self), asdict(other)
+        """The parameters that differ, less those that change no feature: the operating point, and choices of gas."""
+        own, theirs = (asdict(replace(each, lumen=each.lumen.without_choices())) for each in (self, other))
         del own["operating_point"]
         return [name for group in own for name, value in own[group].items() if value != theirs[group][name]]
 

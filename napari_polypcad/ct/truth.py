@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from napari_polypcad.ct.scan import Triple
 
+_UNMEASURED_MM = 8.0  # the middle of the sizes that are reported without being called large
+
 
 @dataclass(frozen=True)
 class KnownLesion:
@@ -13,5 +15,11 @@ class KnownLesion:
     size_mm: float | None
     """The largest diameter; None if it was not measured."""
     kind: str = ""
+    """Its shape, such as "sessile"."""
     medium: str = ""
     """"air", "fluid" or "level"."""
+
+    @property
+    def extent_mm(self) -> float:
+        """The diameter within which a mark is on it. This is no size, and is never learnt or reported."""
+        return self.size_mm or _UNMEASURED_MM

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import trimesh
 from scipy import ndimage
 
 from napari_polypcad.ct.candidates.surface import SurfaceSettings
@@ -91,14 +90,9 @@ def test_a_colon_with_no_candidate_gives_an_empty_result(tmp_path):
     assert load_detection(tmp_path / "d.npz").candidates == []
 
 
-def test_patch_ring_and_long_axis_are_drawable_and_are_stored(tmp_path):
+def test_the_long_axis_spans_the_size_and_is_stored(tmp_path):
     save_detection(tmp_path / "d.npz", detect(small_colon()[0]))
     best = load_detection(tmp_path / "d.npz").candidates[0]
-    patch = trimesh.Trimesh(best.patch_lps_mm, best.patch_faces, process=False)
-    ring = trimesh.Trimesh(best.ring_lps_mm, best.ring_faces, process=False)
-    assert patch.body_count == 1
-    assert 0.3 < ring.area / patch.area < 1.3
-    assert gaps_mm(patch.triangles_center, ring.triangles_center).min() > 0
     first, second = best.long_axis_lps_mm
     assert np.linalg.norm(first - second) == pytest.approx(best.size_mm)
     np.testing.assert_allclose((first + second) / 2, best.centre_lps_mm)
@@ -127,7 +121,7 @@ def test_only_the_stages_after_a_change_rerun():
     assert "segment" not in pipeline.run(replace(DEFAULTS, smoothing=SmoothingSettings(Motion.AFFINE))).seconds
 
 
-@pytest.mark.parametrize("stage", ["Segmenting", "Smoothing", "Meshing", "Detecting"])
+@pytest.mark.parametrize("stage", ["Segmenting", "Smoothing", "Meshing", "Finding candidates"])
 def test_a_cancelled_run_leaves_the_pipeline_sound(stage):
     def cancel(name, fraction):
         if name == stage and fraction > 0:

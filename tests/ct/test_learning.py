@@ -7,8 +7,8 @@ from napari_polypcad.ct.candidates.profiles import CHANNELS, STATIONS
 from napari_polypcad.ct.learning import training
 from napari_polypcad.ct.learning.annotations import read_annotations
 from napari_polypcad.ct.learning.cases import Case
-from napari_polypcad.ct.learning.evaluation.measuring import RATES, froc, from_size
-from napari_polypcad.ct.learning.marks import logit_at, match_marks, sensitivity
+from napari_polypcad.ct.learning.evaluation.measuring import RATES, froc
+from napari_polypcad.ct.learning.marks import from_size, logit_at, match_marks, sensitivity
 from napari_polypcad.ct.learning.network_fitting import gradients, new_network
 from napari_polypcad.ct.model import scoring as models
 from napari_polypcad.ct.model.network import Network
@@ -29,7 +29,7 @@ def test_a_hit_is_within_the_radius_plus_3_mm_and_a_second_mark_is_false():
     case = case_of([(0, 10), (100, 10)], [7.9, -6, 108.1])
     marks = match_marks(case, np.array([3.0, 2, 1]), np.ones(3))
     assert marks.polyp_logits.tolist() == [3, -np.inf]
-    assert marks.other_logits.tolist() == [2, 1]
+    assert marks.false_logits.tolist() == [2, 1]
 
 
 def test_the_froc_curve_counts_as_the_plain_figures_do():
@@ -56,6 +56,7 @@ def test_no_patient_is_on_both_sides_of_a_split(monkeypatch):
 def test_the_networks_gradients_match_finite_differences_and_it_ignores_turns_and_mirrors():
     rng = np.random.default_rng(0)
     network = Network(*(layer.astype(float) for layer in new_network(3, STATIONS * CHANNELS, rng).layers))
+    network.out[:] = rng.normal(size=network.out.shape) / 8
     x, profiles, weights = (
         rng.normal(size=(5, 3)),
         rng.normal(size=(5, 16, STATIONS, CHANNELS)),
@@ -73,9 +74,9 @@ def test_a_model_file_round_trips_and_a_bad_one_is_refused(tmp_path):
     model = models.load_model()
     replace(model, name="mine").save(path := tmp_path / "m.npz")
     assert models.load_model(path).fingerprint == model.fingerprint
-    with reading_archive(path, models.FORMAT, 1) as (header, arrays):
+    with reading_archive(path, models.FORMAT, models.FORMAT_VERSION) as (header, arrays):
         looping = arrays | {"0.children": np.zeros_like(arrays["0.children"])}
-    for cause, changed in {"newer": (header | {"version": 2}, arrays), "damaged": (header, looping)}.items():
+    for cause, changed in {"newer": (header | {"version": 99}, arrays), "damaged": (header, looping)}.items():
         write_archive(path, models.FORMAT, 1, *changed)
         with pytest.raises(InputError, match=cause):
             models.load_model(path)

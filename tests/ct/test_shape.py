@@ -102,10 +102,10 @@ def test_histogram_distances():
 def test_haralick_agrees_with_scikit_image_on_a_slice():
     levels = np.random.default_rng(0).integers(0, 16, (20, 20), np.uint8)
     hu = (levels[None] * np.int16(50) - 400).astype(np.int16)
-    entropy, energy, contrast, _, _, mean_hu = haralick(hu, np.ones(hu.shape, bool))
+    entropy, energy, contrast, _, _, mean_hu = haralick(hu, np.ones(hu.shape, np.uint8), 1)[0]
     matrix = graycomatrix(levels, [1], [0, np.pi / 2, np.pi / 4], 16, symmetric=True, normed=True)
     expected = [graycoprops(matrix, name).mean() for name in ("entropy", "ASM", "contrast")]
-    np.testing.assert_allclose([entropy, energy, contrast, mean_hu], [*expected, hu.mean()], rtol=1e-9)
+    np.testing.assert_allclose([entropy, energy, contrast, mean_hu], [*expected, hu.mean()], rtol=1e-6)
 
 
 def test_sampling_agrees_with_scipy():

@@ -1,17 +1,19 @@
 """`polypcad evaluate ct`."""
 
 import json
-from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from napari_polypcad.cli import commands
-from napari_polypcad.cli.console import exiting_on_bad_input, progress_bar
+from napari_polypcad.cli.console import complain, exiting_on_bad_input, progress_bar
 from napari_polypcad.cli.ct import options
 from napari_polypcad.errors import InputError
 from napari_polypcad.storage.files import unused
+
+_NO_EXTRA = "The paper's comparisons are left out: they need napari-polypcad's `evaluate` extra."
 
 
 @commands.evaluate.command("ct")
@@ -20,6 +22,7 @@ def evaluate_ct(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="The report.", show_default="a new ct-evaluation.html")
     ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures on one line.")] = False,
     polyps: options.Polyps = None,
     verdicts: options.Verdicts = False,
     rounds: options.Rounds = None,
@@ -35,27 +38,33 @@ def evaluate_ct(
 ) -> None:
     """Measure detection with each patient left out. Writes an HTML report and prints its main figures as JSON."""
     from napari_polypcad.cli.ct.truths import cases_of, recipes_of
-    from napari_polypcad.ct.learning.evaluation import comparisons, report
+    from napari_polypcad.ct.learning.evaluation.figures import all_figures
     from napari_polypcad.ct.learning.evaluation.measuring import measure
+    from napari_polypcad.ct.learning.evaluation.report import evaluation_blocks
     from napari_polypcad.ct.model.scoring import load_model
-    from napari_polypcad.ct.smoothing import Motion
-    from napari_polypcad.documents.pages import write_html
+    from napari_polypcad.documents.pages import Block, Heading, write_html
     from napari_polypcad.parallel.cohort import Runner
 
+    compare = compare and not model
+    if lacks_extra := compare and find_spec("imblearn") is None:
+        complain(_NO_EXTRA)
     with exiting_on_bad_input(), progress_bar() as progress:
         finished, runner = load_model(model) if model else None, Runner(jobs, scheduler)
         recipes = recipes_of(scans, polyps, verdicts, rounds, seed, progress)
         cases, lost = cases_of(recipes, runner, progress)
-        measured = measure(cases, seed, finished, progress)
-        blocks = report.evaluation_blocks(measured, recipes, lost, progress)
-        if compare and not finished:
-            some = [recipe for recipe in recipes if (recipe.round or 0) < comparisons.ROUNDS_A_MOTION]
-            by_motion, _ = cases_of(
-                [replace(recipe, motion=motion) for recipe in some for motion in Motion], runner, progress
-            )
+        kinds = measure(cases, seed, finished, progress)
+        blocks: list[Block] = [Heading("Left out of every figure"), *lost] if lost else []
+        for measured in kinds:
+            blocks += evaluation_blocks(measured, recipes, progress)
+        if lacks_extra:
+            blocks.append(_NO_EXTRA)
+        elif compare:
+            from napari_polypcad.ct.learning.evaluation.comparisons import comparison_blocks, motion_recipes
+
+            by_motion, _ = cases_of(motion_recipes(recipes), runner, progress)
             try:
-                blocks += comparisons.comparison_blocks(measured, by_motion, seed, progress)
+                blocks += comparison_blocks(kinds[-1], cases, by_motion, seed, progress)
             except InputError as error:
                 blocks.append(f"The paper's comparisons could not be made. {error}")
         write_html(path := out or unused(Path("ct-evaluation.html")), "CT polyp detection: evaluation", blocks)
-    typer.echo(json.dumps({"report": str(path), **report.headlines(measured)}, indent=2))
+    typer.echo(json.dumps({"report": str(path), **all_figures(kinds, recipes)}, indent=None if as_json else 2))

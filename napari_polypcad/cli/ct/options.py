@@ -13,6 +13,6 @@ Verdicts = Annotated[bool, typer.Option("--verdicts", help="Take the polyps that
 Rounds = Annotated[
     int | None,
     typer.Option(
-        min=0, help="Copies of each scan to plant polyps in.", show_default="7, or 0 with --polyps or --verdicts"
+        min=0, help="Copies of each scan to plant polyps in.", show_default="11, or 0 with --polyps or --verdicts"
     ),
 ]

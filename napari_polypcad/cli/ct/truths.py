@@ -32,7 +32,7 @@ def recipes_of(
     elif verdicts:
         truths = reviewed_truths(sources)
     else:
-        truths = [Truth(source) for source in sources]
+        truths = [Truth(source, is_annotated=False) for source in sources]
     if not truths:
         raise InputError("Name some scans, or give --polyps or --verdicts with scans that have them.")
     is_real = bool(polyps or verdicts)

@@ -1,4 +1,8 @@
-"""Features of a whole lesion, beyond the paper's twelve: its outline, its solidity and what it is made of."""
+"""Features of a whole lesion, beyond the paper's twelve: its outline, its solidity and what it is made of.
+
+The small offsets, clips and scales in the formulas keep each feature finite and of about unit size. A model file names
+the features that it was trained on, so a changed formula needs a new name.
+"""
 
 import numpy as np
 
@@ -6,23 +10,29 @@ from napari_polypcad.ct.candidates.outline import (
     CLOSED,
     DROP,
     FALL,
+    FOOT,
     RADIUS,
     RISE,
     ROUGHNESS,
     SKIRT,
-    SPOKES,
     Outlines,
     diameters,
     heights,
 )
+from napari_polypcad.ct.candidates.walking import SPOKES
 from napari_polypcad.ct.geometry.directions import sphere_directions
 from napari_polypcad.ct.geometry.raycast import cast
-from napari_polypcad.ct.geometry.sampling import sample_points
+from napari_polypcad.ct.geometry.sampling import sample_rays
 from napari_polypcad.ct.segmentation.lumen import Lumen
 
 Columns = dict[str, np.ndarray]
-_RAY_COUNT = 64
+_DIRECTIONS = sphere_directions(64)
 _RAY_RADII = np.linspace(0.0, 2.5, 16)
+"""Where rays from a lesion's centre are sampled, in units of its radius."""
+_WITHIN_BODY, _JUST_OUTSIDE, _SHELL = 6, 8, 9  # of those: up to 0.83 radii, at 1.33, and at 1.5
+_ON_SPHERE = (0.7, 1.4)  # radii at which a ray leaves a round head
+_BENEATH_TOP_MM = {"shallow": 2.0, "middle": 3.0, "deep": 4.5}
+_USUAL_FLUID_HU = 600.0
 
 
 def _spread(name: str, values: np.ndarray) -> Columns:
@@ -35,11 +45,13 @@ def _opposite(values: np.ndarray) -> np.ndarray:
 
 
 def outline_features(outlines: Outlines) -> Columns:
+    """From the walks alone: how round, even and steep each rim is."""
     radius, drop, rise, fall = (outlines.spokes[..., column] for column in (RADIUS, DROP, RISE, FALL))
     long, short = diameters(outlines)
     half = long[:, None] / 2
     # A walk that ends far away has left the lesion, so its descent is no evidence for it.
     near_rise = rise * np.clip(2.2 - radius / half, 0, 1)
+    step = np.minimum(near_rise, fall)
     return {
         "log_size": np.log(long),
         "roundness": short / long,
@@ -54,56 +66,78 @@ def outline_features(outlines: Outlines) -> Columns:
         "roughness": np.log(outlines.spokes[..., ROUGHNESS].mean(axis=1) + 0.005),
         **_spread("rise", near_rise),
         **_spread("fall", np.minimum(fall, 2.5)),
-        **_spread("step", np.log(np.minimum(near_rise, fall) + 0.1)),
-        "step_evenness": np.minimum(near_rise, fall).mean(axis=1) / (np.minimum(near_rise, fall).std(axis=1) + 0.1),
+        **_spread("step", np.log(step + 0.1)),
+        "step_evenness": step.mean(axis=1) / (step.std(axis=1) + 0.1),
         **_spread("drop", np.clip(drop / half, -1, 2)),
         **_spread("skirt", np.clip(outlines.spokes[..., SKIRT], -2.5, 2.5)),
     }
 
 
-def body_features(outlines: Outlines, lumen: Lumen, field: np.ndarray, level: float) -> Columns:
-    """From rays that start inside the lesion, and from the CT values in and around it."""
-    long, short = diameters(outlines)
-    radius, height = (long + short) / 4, heights(outlines)
-    directions = sphere_directions(_RAY_COUNT)
-    centres = outlines.tops - outlines.axes * np.clip(height, 0.7 * radius, radius)[:, None]
-    points = centres[:, None, None] + radius[:, None, None, None] * directions[:, None] * _RAY_RADII[:, None]
-    is_open = sample_points(field, points) > level
+def edge_features(smoothed: Outlines, measured: Outlines) -> Columns:
+    """How the outline on the CT values differs from that on the smoothed wall, and how far its foot runs out."""
+    rim_mm = diameters(measured)[0]
+    change = np.clip(np.log(rim_mm / diameters(smoothed)[0]), -0.7, 0.7)
+    radii = measured.spokes[..., RADIUS]
+    across_mm = np.quantile(radii + _opposite(radii), 0.8, axis=1)
+    return {
+        "size_stability": np.abs(change),
+        "size_change": change,
+        "foot_by_rim": np.clip(np.log(diameters(measured, FOOT)[0] / rim_mm), -0.5, 1),
+        "widest_by_rim": np.log(np.clip(across_mm / rim_mm, 0.6, 2.7)),
+        "log_measured_height": np.log(heights(measured) + 0.2),
+        "measured_rise": np.median(measured.spokes[..., RISE], axis=1),
+    }
+
+
+def _solidity_features(is_open: np.ndarray) -> Columns:
+    """From whether each (lesion, ray, radius) lies in the lumen."""
     leaves = is_open.any(axis=2)
     exits = np.where(leaves, _RAY_RADII[is_open.argmax(axis=2)], _RAY_RADII[-1])
     # The directions that stay in tissue: a cone for a polyp, a plane or two lobes for a fold.
     stays = ~leaves / np.maximum((~leaves).sum(axis=1, keepdims=True), 1)
-    attachment = np.linalg.eigvalsh(np.einsum("nr,ri,rj->nij", stays, directions, directions))
-
-    inner = np.clip(0.8 * height, 1.5, np.maximum(radius, 1.5))
-    core_centres = outlines.tops - outlines.axes * (inner + 0.5)[:, None]
-    core = sample_points(lumen.hu, core_centres[:, None] + 0.45 * inner[:, None, None] * directions)
-    shell = sample_points(lumen.hu, points[:, :, 9])
-    body = np.where(np.maximum.accumulate(is_open, axis=2), -1000, sample_points(lumen.hu, points))[:, :, :6]
-    fluid_hu = lumen.materials.fluid_hu or 600.0
-    around = np.maximum(is_open[:, :, 9].sum(axis=1), 1)
-    in_fluid = (is_open[:, :, 9] & (shell > 0)).sum(axis=1) / around
-    beneath = sample_points(
-        lumen.hu, outlines.tops[:, None] - outlines.axes[:, None] * np.array([2.0, 3.0, 4.5])[:, None]
-    )
-    clearance, _ = cast(field, level, outlines.tops + 0.5 * outlines.axes, outlines.axes)
+    attachment = np.linalg.eigvalsh(np.tensordot(stays, _DIRECTIONS[:, :, None] * _DIRECTIONS[:, None], 1))
     return {
-        "open_near": is_open[:, :, 8].mean(axis=1),
+        "open_near": is_open[:, :, _JUST_OUTSIDE].mean(axis=1),
         "open_far": is_open[:, :, -1].mean(axis=1),
         "exit_share": leaves.mean(axis=1),
-        "exit_early": (exits < 0.7).mean(axis=1),
-        "exit_on_sphere": ((exits > 0.7) & (exits < 1.4)).mean(axis=1),
+        "exit_early": (exits < _ON_SPHERE[0]).mean(axis=1),
+        "exit_on_sphere": ((exits > _ON_SPHERE[0]) & (exits < _ON_SPHERE[1])).mean(axis=1),
         "attachment_thin": attachment[:, 0],
         "attachment_long": attachment[:, 2],
-        "attachment_one_sided": np.linalg.norm(stays @ directions, axis=1),
+        "attachment_one_sided": np.linalg.norm(stays @ _DIRECTIONS, axis=1),
+    }
+
+
+def _core_features(outlines: Outlines, radius: np.ndarray, hu: np.ndarray) -> Columns:
+    """From the CT values just beneath the top, where stool is tagged or holds gas and a lipoma is fat."""
+    inner = np.clip(0.8 * heights(outlines), 1.5, np.maximum(radius, 1.5))
+    centres = outlines.tops - outlines.axes * (inner + 0.5)[:, None]
+    core = sample_rays(hu, centres, inner[:, None, None] * _DIRECTIONS, np.array([0.45]))[..., 0]
+    beneath = sample_rays(hu, outlines.tops, -outlines.axes[:, None], np.array([*_BENEATH_TOP_MM.values()]))[:, 0]
+    return {
         "core_hu": np.arcsinh(np.median(core, axis=1) / 100),
         "core_lowest_hu": np.arcsinh(core.min(axis=1) / 200),
         "core_spread_hu": np.log(core.std(axis=1) + 40),
-        "brightest_tagging": np.clip(np.quantile(body, 0.95, axis=(1, 2)) / fluid_hu, -0.5, 1.5),
-        **{
-            f"hu_{name}": np.arcsinh(values / 150)
-            for name, values in zip(("shallow", "middle", "deep"), beneath.T, strict=True)
-        },
+        **{f"hu_{name}": np.arcsinh(own / 150) for name, own in zip(_BENEATH_TOP_MM, beneath.T, strict=True)},
+    }
+
+
+def body_features(outlines: Outlines, lumen: Lumen, field: np.ndarray, level: float) -> Columns:
+    """From rays that start inside the lesion, and from the CT values in and around it."""
+    radius = np.mean(diameters(outlines), axis=0) / 2
+    centres = outlines.tops - outlines.axes * np.clip(heights(outlines), 0.7 * radius, radius)[:, None]
+    rays = radius[:, None, None] * _DIRECTIONS
+    is_open = sample_rays(field, centres, rays, _RAY_RADII) > level
+    hu = sample_rays(lumen.hu, centres, rays, np.append(_RAY_RADII[:_WITHIN_BODY], _RAY_RADII[_SHELL]))
+    has_left = np.maximum.accumulate(is_open[:, :, :_WITHIN_BODY], axis=2)
+    brightest_hu = np.quantile(np.where(has_left, -1000, hu[..., :-1]), 0.95, axis=(1, 2))
+    open_shell = is_open[:, :, _SHELL]
+    in_fluid = (open_shell & (hu[..., -1] > 0)).sum(axis=1) / np.maximum(open_shell.sum(axis=1), 1)
+    clearance, _ = cast(field, level, outlines.tops + 0.5 * outlines.axes, outlines.axes)
+    return {
+        **_solidity_features(is_open),
+        **_core_features(outlines, radius, lumen.hu),
+        "brightest_tagging": np.clip(brightest_hu / (lumen.materials.fluid_hu or _USUAL_FLUID_HU), -0.5, 1.5),
         "fluid_share": in_fluid,
         "at_level": np.minimum(in_fluid, 1 - in_fluid),
         "facing_up": -outlines.axes @ np.array(lumen.materials.gravity, float),

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_polypcad.ct.geometry.mesh import Graph
 from napari_polypcad.parallel.compiled import kernel
 
 GEOMETRIC_FEATURES = ("l1_distance", "kl_divergence", "mean_shape_index", "log_area", "growth_rate", "shape_factor")
 LEVEL_COUNT = 7
 HISTOGRAM_BINS = 16
 _KL_FLOOR = 0.005  # added to every bin, since the two histograms often share none
+# L1 is near its ceiling at most levels, so KL has a say, and a near tie goes to the larger patch.
+_KL_WEIGHT, _TIE = 0.1, 0.05
+_MAX_GROWTH, _MAX_SHAPE_FACTOR = 5.0, 3.0  # only patches of a few vertices reach these
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,64 +27,6 @@ class Patch:
 
 
 @kernel
-def find_seeds(
-    shape_index: np.ndarray,
-    curvedness: np.ndarray,
-    level: float,
-    min_curvedness: float,
-    min_area: float,
-    vertices: np.ndarray,
-    areas: np.ndarray,
-    starts: np.ndarray,
-    others: np.ndarray,
-) -> np.ndarray:
-    """The most central vertex of each connected set whose shape index is below `level`."""
-    free = (shape_index < level) & (curvedness > min_curvedness)
-    seeds = []
-    for first in range(len(free)):
-        if not free[first]:
-            continue
-        free[first] = False
-        members = [first]
-        area, centre = 0.0, np.zeros(3)
-        for vertex in members:
-            area += areas[vertex]
-            for axis in range(3):
-                centre[axis] += areas[vertex] * vertices[vertex, axis]
-            for near in others[starts[vertex] : starts[vertex + 1], 0]:
-                if free[near]:
-                    free[near] = False
-                    members.append(np.int64(near))  # type: ignore[arg-type]
-        if area >= min_area:
-            ids = np.array(members)
-            seeds.append(ids[np.argmin(((vertices[ids] - centre / area) ** 2).sum(axis=1))])
-    return np.array(seeds, np.int64)
-
-
-@kernel
-def faint_minima(
-    shape_index: np.ndarray,
-    curvedness: np.ndarray,
-    low: float,
-    high: float,
-    min_curvedness: float,
-    starts: np.ndarray,
-    others: np.ndarray,
-) -> np.ndarray:
-    """Local minima of the shape index between `low` and `high`. The rim of a flat polyp gets no rounder than that."""
-    seeds = []
-    for vertex in range(len(shape_index)):
-        if low <= shape_index[vertex] < high and curvedness[vertex] > min_curvedness:
-            lowest = 1.0
-            for near in others[starts[vertex] : starts[vertex + 1], 0]:
-                for n in range(starts[near], starts[near + 1]):
-                    lowest = min(lowest, shape_index[near], shape_index[others[n, 0]])
-            if shape_index[vertex] <= lowest:
-                seeds.append(vertex)
-    return np.array(seeds, np.int64)
-
-
-@kernel
 def _distance(vertices: np.ndarray, a: int | np.int64, b: int) -> float:
     z, y, x = vertices[a, 0] - vertices[b, 0], vertices[a, 1] - vertices[b, 1], vertices[a, 2] - vertices[b, 2]
     return np.float64(np.sqrt(z * z + y * y + x * x))
@@ -88,10 +34,13 @@ def _distance(vertices: np.ndarray, a: int | np.int64, b: int) -> float:
 
 @kernel
 def _histogram(ids: np.ndarray, shape_index: np.ndarray, areas: np.ndarray) -> np.ndarray:
-    counts = np.zeros(HISTOGRAM_BINS)
+    counts, total = np.zeros(HISTOGRAM_BINS), 1e-12
     for vertex in ids:
         counts[min(max(int((shape_index[vertex] + 1) / 2 * HISTOGRAM_BINS), 0), HISTOGRAM_BINS - 1)] += areas[vertex]
-    return counts / (counts.sum() + 1e-12)
+        total += areas[vertex]
+    for n in range(HISTOGRAM_BINS):
+        counts[n] /= total
+    return counts
 
 
 @kernel
@@ -174,13 +123,14 @@ def _best_patch(
         ring, perimeter = _ring(patch, taken, vertices, areas, starts, others)
         inner, outer = _histogram(patch, shape_index, areas), _histogram(ring, shape_index, areas)
         l1, kl = histogram_distances(inner, outer)
-        # L1 is near its ceiling at most levels; ties go to the larger patch, which covers more of the lesion.
-        if l1 + kl / 10 >= best - 0.05:
-            best, best_patch, best_ring = max(best, l1 + kl / 10), patch, ring
-            histograms[0], histograms[1] = inner, outer
+        contrast = l1 + _KL_WEIGHT * kl
+        if contrast >= best - _TIE:
+            best, best_patch, best_ring = max(best, contrast), patch, ring
+            for n in range(HISTOGRAM_BINS):
+                histograms[0, n], histograms[1, n] = inner[n], outer[n]
             features[0], features[1], features[2], features[3] = l1, kl, weighted_index / area, np.log(area)
-            features[4] = min(area / previous_area, 5.0) if previous_area else 1.0
-            features[5] = min(4 * np.pi * area / (perimeter * perimeter + 1e-9), 3.0)
+            features[4] = min(area / previous_area, _MAX_GROWTH) if previous_area else 1.0
+            features[5] = min(4 * np.pi * area / (perimeter * perimeter + 1e-9), _MAX_SHAPE_FACTOR)
         previous_area = area
     for vertex in members:
         taken[vertex] = False
@@ -192,12 +142,26 @@ def adaptive_patch(
     levels: np.ndarray,
     reach_mm: float,
     shape_index: np.ndarray,
-    graph: tuple[np.ndarray, ...],
+    graph: Graph,
     taken: np.ndarray,
 ) -> Patch:
-    """The level set around `seed` that differs most from its ring.
+    """The level set around `seed` that differs most from its ring (Fiori et al., section III-A).
 
-    `graph` is the vertices followed by `vertex_graph`'s arrays. `reach_mm` stops a set from running along a
-    fold. `taken` is scratch space: one False for each vertex.
+    Parameters
+    ----------
+    seed : int
+        A vertex.
+    levels : (L,) ndarray
+        Rising shape indices; a patch is the connected wall below one of them.
+    reach_mm : float
+        Stops a patch from running along a fold.
+    shape_index : (V,) ndarray
+    graph : Graph
+    taken : (V,) ndarray of bool
+        Scratch space, all False before and after.
+
+    Returns
+    -------
+    patch : Patch
     """
     return Patch(*_best_patch(seed, levels, reach_mm, shape_index, taken, *graph))

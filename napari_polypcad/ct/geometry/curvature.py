@@ -9,13 +9,19 @@ import numpy as np
 from napari_polypcad.ct.geometry.sampling import blur
 from napari_polypcad.parallel.compiled import in_threads, inlined, kernel
 
+# Single-precision constants keep single-precision arithmetic so, which doubles what a vector instruction holds.
+_ZERO, _QUARTER, _HALF, _ONE, _TWO, _RIGHT_ANGLE = np.array([0, 0.25, 0.5, 1, 2, np.pi / 2], np.float32)
+_TINY = np.float32(1e-12)
+_A1, _A3, _A5, _A7, _A9 = np.array([0.999866, -0.3302995, 0.180141, -0.085133, 0.0208351], np.float32)
+_HALF_GRID_FROM_MM = 1.75  # a blur this wide leaves nothing that every second voxel would miss
+
 
 @inlined
 def derivatives(u: np.ndarray, at: int, z: int, y: int) -> tuple[float, ...]:
     """Central differences in a flattened volume whose strides are (z, y, 1): gradient, then Hessian."""
     # Unsigned indices spare numba the test for negative ones.
     c, k, j, i = np.uint64(at), np.uint64(z), np.uint64(y), np.uint64(1)
-    half, quarter, twice = np.float32(0.5), np.float32(0.25), u[c] + u[c]
+    half, quarter, twice = _HALF, _QUARTER, u[c] + u[c]
     return (
         (u[c + k] - u[c - k]) * half,
         (u[c + j] - u[c - j]) * half,
@@ -33,31 +39,32 @@ def derivatives(u: np.ndarray, at: int, z: int, y: int) -> tuple[float, ...]:
 def arctan(value: float) -> float:
     """Within 1e-5 (Abramowitz and Stegun 4.4.47). Unlike the C library's, it can be vectorised."""
     size = abs(value)
-    x = min(size, 1.0) / max(size, 1.0)
+    x = min(size, _ONE) / max(size, _ONE)
     s = x * x
-    angle = x * (0.999866 + s * (-0.3302995 + s * (0.180141 + s * (-0.085133 + s * 0.0208351))))
-    return np.copysign(angle if size <= 1 else np.pi / 2 - angle, value)
+    angle = x * (_A1 + s * (_A3 + s * (_A5 + s * (_A7 + s * _A9))))
+    return np.copysign(angle if size <= _ONE else _RIGHT_ANGLE - angle, value)
 
 
 @inlined
 def principal_curvatures(d: tuple[float, ...]) -> tuple[float, float, float]:
     """κ_max, κ_min (signed) and |∇u| from `derivatives`."""
     z, y, x, zz, yy, xx, zy, zx, yx = d
-    squared = z * z + y * y + x * x + 1e-12
+    squared = z * z + y * y + x * x + _TINY
     slope = np.sqrt(squared)
-    along = z * z * zz + y * y * yy + x * x * xx + 2 * (z * y * zy + z * x * zx + y * x * yx)
-    mean = (zz + yy + xx - along / squared) / (2 * slope)
+    along = z * z * zz + y * y * yy + x * x * xx + _TWO * (z * y * zy + z * x * zx + y * x * yx)
+    mean = (zz + yy + xx - along / squared) / (_TWO * slope)
     gaussian = (
         z * z * (yy * xx - yx * yx) + y * y * (zz * xx - zx * zx) + x * x * (zz * yy - zy * zy)
-        + 2 * (z * y * (zx * yx - zy * xx) + z * x * (zy * yx - zx * yy) + y * x * (zy * zx - yx * zz))
+        + _TWO * (z * y * (zx * yx - zy * xx) + z * x * (zy * yx - zx * yy) + y * x * (zy * zx - yx * zz))
     ) / (squared * squared)  # fmt: skip
-    spread = np.sqrt(max(mean * mean - gaussian, 0.0))
+    spread = np.sqrt(max(mean * mean - gaussian, _ZERO))
     return mean + spread, mean - spread, slope
 
 
 @inlined
 def shape_index(k_max: float, k_min: float) -> float:
-    return -2 / np.pi * arctan((k_max + k_min) / (k_max - k_min + 1e-9))
+    """Koenderink and van Doorn (1992)."""
+    return -arctan((k_max + k_min) / (k_max - k_min + _TINY)) / _RIGHT_ANGLE
 
 
 @kernel
@@ -85,8 +92,25 @@ def _at_points(
 
 
 def shape_at(field: np.ndarray, points: np.ndarray, scale_mm: float) -> tuple[np.ndarray, np.ndarray]:
-    """Shape index and curvedness (1/mm) at (n, 3) indices of a 1 mm field, at a Gaussian scale."""
-    step = 2 if scale_mm >= 1.75 else 1
+    """The shape of a field's level sets at some points.
+
+    Parameters
+    ----------
+    field : (Z, Y, X) ndarray of float32
+        High in the lumen, on a 1 mm grid.
+    points : (N, 3) ndarray
+        Array indices.
+    scale_mm : float
+        The standard deviation of the Gaussian by which the field is blurred first.
+
+    Returns
+    -------
+    shape_index : (N,) ndarray of float32
+        From −1 on a polyp to +1 in a pit.
+    curvedness : (N,) ndarray of float32
+        The root mean square of the principal curvatures, in 1/mm.
+    """
+    step = 2 if scale_mm >= _HALF_GRID_FROM_MM else 1
     index, curvedness = np.empty((2, len(points)), np.float32)
     in_threads(_at_points, len(points), blur(field, scale_mm, step=step), points, step, index, curvedness)
     return index, curvedness

@@ -151,26 +151,3 @@ def _faces_by_vertex(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarra
 
 def vertex_graph(mesh: Mesh) -> Graph:
     return Graph(mesh.vertices, *_faces_by_vertex(mesh.vertices, mesh.faces))
-
-
-@kernel
-def _faces_touching(wanted: np.ndarray, avoided: np.ndarray, starts: np.ndarray, others: np.ndarray) -> np.ndarray:
-    is_used = np.zeros(len(starts), np.bool_)
-    for vertex in avoided:
-        is_used[vertex] = True
-    corners = []
-    for vertex in wanted:
-        for n in range(starts[vertex], starts[vertex + 1]):
-            if not (is_used[others[n, 0]] or is_used[others[n, 1]]):
-                corners.append(np.int32(vertex))
-                corners.append(others[n, 0])
-                corners.append(others[n, 1])
-        is_used[vertex] = True
-    return np.array(corners, np.int32)
-
-
-def piece_of(graph: Graph, vertex_ids: np.ndarray, *, without: np.ndarray | None = None) -> Mesh:
-    """The faces that touch any of `vertex_ids` and none of `without`, as a mesh of their own."""
-    avoided = vertex_ids[:0] if without is None else without
-    used, faces = np.unique(_faces_touching(vertex_ids, avoided, graph.starts, graph.others), return_inverse=True)
-    return Mesh(graph.vertices[used], faces.reshape(-1, 3).astype(np.int32))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_polypcad.ct.scan import UNSEEN, Scan
+from napari_polypcad.ct.scan import UNSEEN, Scan, Triple
 from napari_polypcad.parallel.compiled import in_threads, inlined, kernel
 
 
@@ -37,6 +37,52 @@ def sample_points(volume: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def _sample_rays(
+    start: int,
+    stop: int,
+    volume: np.ndarray,
+    origins: np.ndarray,
+    vectors: np.ndarray,
+    stations: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    for n in range(start, stop):
+        for ray in range(vectors.shape[1]):
+            z, y, x = vectors[n, ray, 0], vectors[n, ray, 1], vectors[n, ray, 2]
+            for m, far in enumerate(stations):
+                values[n, ray, m] = sample(
+                    volume, origins[n, 0] + far * z, origins[n, 1] + far * y, origins[n, 2] + far * x
+                )
+
+
+def sample_rays(volume: np.ndarray, origins: np.ndarray, vectors: np.ndarray, stations: np.ndarray) -> np.ndarray:
+    """(n, rays, stations) values at `origin + station * vector`, for (n, 3) origins and (n, rays, 3) vectors."""
+    values = np.empty((*vectors.shape[:2], len(stations)), np.float32)
+    places = [np.ascontiguousarray(array, float) for array in (origins, vectors, stations)]
+    in_threads(_sample_rays, len(values), volume, *places, values)
+    return values
+
+
+@kernel
+def lower_to_squared_distances(squared: np.ndarray, points_mm: np.ndarray, spacing_mm: Triple, reach_mm: float) -> None:
+    """Lower each voxel of `squared` to its squared distance from the nearest point, if that is within reach.
+
+    The (n, 3) points are measured from the first voxel, in array order.
+    """
+    dz, dy, dx = spacing_mm
+    for n in range(len(points_mm)):
+        z, y, x = points_mm[n, 0], points_mm[n, 1], points_mm[n, 2]
+        first, stop = max(int((x - reach_mm) / dx), 0), max(int((x + reach_mm) / dx) + 1, 0)
+        for k in range(max(int((z - reach_mm) / dz), 0), min(int((z + reach_mm) / dz) + 1, squared.shape[0])):
+            for j in range(max(int((y - reach_mm) / dy), 0), min(int((y + reach_mm) / dy) + 1, squared.shape[1])):
+                plane = (k * dz - z) ** 2 + (j * dy - y) ** 2
+                if plane < reach_mm**2:
+                    row = squared[k, j, first:stop]
+                    for i in range(len(row)):
+                        row[i] = min(row[i], plane + ((first + i) * dx - x) ** 2)
+
+
+@kernel
 def _resample(start: int, stop: int, hu: np.ndarray, matrix: np.ndarray, offset: np.ndarray, out: np.ndarray) -> None:
     depth, height, width = hu.shape
     for k in range(start, stop):
@@ -48,7 +94,9 @@ def _resample(start: int, stop: int, hu: np.ndarray, matrix: np.ndarray, offset:
                 out[k, j, i] = UNSEEN
                 if -0.01 < z < depth - 0.99 and -0.01 < y < height - 0.99 and -0.01 < x < width - 0.99:
                     c, b, a = min(int(z), depth - 2), min(int(y), height - 2), min(int(x), width - 2)
-                    if hu[c : c + 2, b : b + 2, a : a + 2].min() > UNSEEN:
+                    near = min(hu[c, b, a], hu[c, b, a + 1], hu[c, b + 1, a], hu[c, b + 1, a + 1])
+                    far = min(hu[c + 1, b, a], hu[c + 1, b, a + 1], hu[c + 1, b + 1, a], hu[c + 1, b + 1, a + 1])
+                    if min(near, far) > UNSEEN:
                         out[k, j, i] = np.rint(sample(hu, z, y, x))
 
 

@@ -1,12 +1,13 @@
 """How a case is made from a scan: as it is, or with planted polyps. One recipe always gives the same case."""
 
-import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from napari_polypcad.ct.learning.cases import Case
+from napari_polypcad.ct.candidates.profiles import PROFILES
+from napari_polypcad.ct.colon.centreline import Centreline, find_centreline
+from napari_polypcad.ct.learning.cases import FORMAT_VERSION, Case, is_on
 from napari_polypcad.ct.pipeline import Pipeline
 from napari_polypcad.ct.reading import ScanSource
 from napari_polypcad.ct.reading.sources import patient_of
@@ -16,13 +17,14 @@ from napari_polypcad.ct.segmentation.lumen import Lumen
 from napari_polypcad.ct.settings import DEFAULTS
 from napari_polypcad.ct.simulation import conditions
 from napari_polypcad.ct.simulation.abdomen import scan_from_mask
+from napari_polypcad.ct.simulation.anatomy import remodel
 from napari_polypcad.ct.simulation.planting import DECOYS, plant_polyps
 from napari_polypcad.ct.smoothing import Motion, SmoothingSettings
 from napari_polypcad.ct.truth import KnownLesion
 from napari_polypcad.errors import InputError, NoColonScan
 
-POLYPS_A_CASE, DECOYS_A_CASE = 80, 3
-_WHOLE_COLON_VERTICES = 200_000
+POLYPS_A_CASE, DECOYS_A_CASE = 140, 3
+_WHOLE_COLON_VERTICES = 200_000  # half of what the whole colons at hand have
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,11 @@ class Truth:
     source: ScanSource
     polyps: tuple[KnownLesion, ...] = ()
     unsure: tuple[KnownLesion, ...] = ()
+    """What counts neither way: the reader was unsure, or has not judged a flagged mark."""
     patient: str = ""
     """If empty, from the file."""
+    is_annotated: bool = True
+    """False if nobody has looked for polyps in the scan."""
 
 
 @dataclass(frozen=True)
@@ -47,36 +52,61 @@ class CaseRecipe:
     @cached_property
     def signature(self) -> str:
         truth = self.truth
-        return truth.source.signature(
-            truth.polyps, truth.unsure, truth.patient, self.round, self.seed, self.motion.value
-        )
+        known = truth.polyps, truth.unsure, truth.patient, truth.is_annotated
+        return truth.source.signature(FORMAT_VERSION, *known, self.round, self.seed, self.motion.value)
 
 
 @dataclass(frozen=True, eq=False)
 class Made:
+    """A scan that is ready for detection, and what it holds."""
+
     pipeline: Pipeline
     condition: str
-    known: list[KnownLesion]
-    ignored: list[KnownLesion]
+    planted: list[KnownLesion]
+    decoys: list[KnownLesion]
+    real: list[KnownLesion]
+    unsure: list[KnownLesion]
+
+
+def _moved(lesions: list[KnownLesion], centres_lps_mm: np.ndarray) -> list[KnownLesion]:
+    return [replace(each, centre_lps_mm=triple(centre)) for each, centre in zip(lesions, centres_lps_mm, strict=True)]
+
+
+def _scaled(lesions: list[KnownLesion], scale: float) -> list[KnownLesion]:
+    return [
+        replace(
+            each,
+            centre_lps_mm=triple(np.multiply(each.centre_lps_mm, scale)),
+            size_mm=each.size_mm and each.size_mm * scale,
+        )
+        for each in lesions
+    ]
+
+
+def _lumen_mask(source: ScanSource) -> Scan | None:
+    """The file's content, if that is nothing but inside and outside."""
+    if source.series:
+        return None
+    mask = read_volume(source.path)
+    return mask if mask.hu.min() == 0 and mask.hu.max() in (1, 255) else None
 
 
 class CaseMaker:
     """Makes the cases of one scan, which it reads once."""
 
     def __init__(self, truth: Truth, seed: int) -> None:
-        self.truth, self._seed = truth, [seed, *os.fsencode(truth.source.description)]
+        self.truth = truth
         self._last: tuple[int | None, Made] | None = None
-        self.is_rendered = False
         try:
-            self.scan = truth.source.read()
+            self.scan, self.is_rendered = truth.source.read(), False
         except NoColonScan:
-            if (
-                truth.source.series
-                or (mask := read_volume(truth.source.path)).hu.min() != 0
-                or mask.hu.max() not in (1, 255)
-            ):
+            if (mask := _lumen_mask(truth.source)) is None:
                 raise
-            self.scan, self.is_rendered = scan_from_mask(mask, np.random.default_rng(self._seed)), True
+            self.scan, self.is_rendered = mask, True
+        # From the voxels, so that each scan has its own random stream whatever its name, and wherever it lies.
+        self._seed = [seed, int(self.scan.key, 16)]
+        if self.is_rendered:
+            self.scan = scan_from_mask(self.scan, np.random.default_rng(self._seed))
         for polyp in truth.polyps:
             index = self.scan.grid.to_index(polyp.centre_lps_mm)
             if (index < -1).any() or (index > self.scan.hu.shape).any():
@@ -87,42 +117,65 @@ class CaseMaker:
         scan = conditions.dithered(self.scan, np.random.default_rng(self._seed))
         return scan, Pipeline(scan).lumen()
 
+    @cached_property
+    def _centreline(self) -> Centreline:
+        return find_centreline(self._base[1])
+
     def _planted(self, number: int) -> Made:
-        rng, named = np.random.default_rng([*self._seed, 256 + number]), list(conditions.CONDITIONS.items())
+        """Polyps go into the true lumen, which is not segmented again before the detector does so."""
+        rng, named = np.random.default_rng([*self._seed, 1 + number]), list(conditions.CONDITIONS.items())
         label, condition = named[number] if number < len(named) else ("mixed", conditions.random_condition(rng))
-        base, lumen = self._base
-        scan = conditions.rescaled(conditions.retagged(base, lumen, condition.tagging), condition.scale)
-        if not condition.tagging == condition.scale == 1:
-            lumen = Pipeline(scan).lumen()
-        scan, planted = plant_polyps(scan, lumen, POLYPS_A_CASE, rng, decoys=DECOYS_A_CASE)
-        real = [
-            replace(polyp, centre_lps_mm=triple(scan.grid.to_lps(base.grid.to_index(polyp.centre_lps_mm))))
-            for polyp in (*self.truth.polyps, *self.truth.unsure)
-        ]
-        return Made(Pipeline(conditions.rescanned(scan, condition, rng)), label, planted, real)
+        (scan, lumen), favoured, stool = self._base, None, []
+        real, unsure = list(self.truth.polyps), list(self.truth.unsure)
+        if condition.anatomy:
+            changed = remodel(scan, lumen, self._centreline, condition.anatomy, rng)
+            scan, lumen, favoured, stool = changed.scan, changed.lumen, changed.sites, changed.stool
+            real, unsure = [], real + unsure  # the new anatomy may have buried them
+        scan, lumen = conditions.rescaled(*conditions.retagged(scan, lumen, condition.tagging), condition.scale)
+        if lumen.materials.fluid_hu is None:
+            real, unsure = [], real + unsure  # untagged fluid may hide them
+        real, unsure, stool = (_scaled(each, condition.scale) for each in (real, unsure, stool))
+        scan, added = plant_polyps(
+            scan, lumen, POLYPS_A_CASE, rng, decoys=DECOYS_A_CASE, avoid=real + unsure + stool, favoured=favoured
+        )
+        planted, decoys = [p for p in added if p.kind not in DECOYS], [p for p in added if p.kind in DECOYS] + stool
+        scan, turn = conditions.turned(conditions.rescanned(scan, condition, rng), condition.turn_degrees, rng)
+        lesions = [_moved(own, turn([each.centre_lps_mm for each in own])) for own in (planted, decoys, real, unsure)]
+        return Made(Pipeline(scan), label, *lesions)
 
     def make(self, number: int | None) -> Made:
+        """The scan of a round, or as it is."""
         if self._last is None or self._last[0] != number:
             self._last = None
-            as_it_is = Made(Pipeline(self.scan), "as scanned", list(self.truth.polyps), list(self.truth.unsure))
+            as_it_is = Made(Pipeline(self.scan), "as scanned", [], [], list(self.truth.polyps), list(self.truth.unsure))
             self._last = number, as_it_is if number is None else self._planted(number)
         return self._last[1]
 
+    def _scan_share(self, wall_lps_mm: np.ndarray, planted: list[KnownLesion]) -> float:
+        """No false positive can be counted where a planted polyp lies."""
+        if self.is_rendered or not len(wall_lps_mm):
+            return 0.0
+        free_share = 1 - is_on(planted, wall_lps_mm[:: len(wall_lps_mm) // 4000 + 1]).mean()
+        return float(min(len(wall_lps_mm) / _WHOLE_COLON_VERTICES, 1.0) * free_share)
+
     def case(self, recipe: CaseRecipe) -> Case:
-        made = self.make(recipe.round)
-        lumen, _, surface, bumps = made.pipeline.bumps(replace(DEFAULTS, smoothing=SmoothingSettings(recipe.motion)))
-        is_planted = recipe.round is not None
+        made, is_planted = self.make(recipe.round), recipe.round is not None
+        lumen, _, surface, table = made.pipeline.unscored(replace(DEFAULTS, smoothing=SmoothingSettings(recipe.motion)))
         return Case(
             recipe=recipe.signature,
             patient=self.truth.patient or patient_of(self.truth.source, self.scan),
             condition=made.condition,
             motion=recipe.motion.value,
-            polyps=[polyp for polyp in made.known if not (is_planted and polyp.kind in DECOYS)],
-            decoys=[polyp for polyp in made.known if is_planted and polyp.kind in DECOYS],
-            ignored=made.ignored,
+            polyps=made.planted if is_planted else made.real,
+            decoys=made.decoys,
+            ignored=made.unsure,
             simulated=is_planted,
-            scan_share=0.0 if self.is_rendered else min(len(surface.graph.vertices) / _WHOLE_COLON_VERTICES, 1.0),
-            centres_lps_mm=lumen.grid.to_lps(bumps.centres),
-            sizes_mm=bumps.sizes_mm,
-            features=bumps.features,
+            scan_share=self._scan_share(lumen.grid.to_lps(surface.graph.vertices), made.planted),
+            centres_lps_mm=lumen.grid.to_lps(table.centres),
+            sizes_mm=table.sizes_mm,
+            features={
+                name: own.astype(np.float16 if name == PROFILES else np.float32) for name, own in table.features.items()
+            },
+            real_polyps=made.real if is_planted else [],
+            is_annotated=self.truth.is_annotated,
         )

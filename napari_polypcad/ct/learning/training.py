@@ -10,16 +10,24 @@ from napari_polypcad.ct.candidates.lesion_features import Columns
 from napari_polypcad.ct.learning.cases import Case
 from napari_polypcad.ct.learning.examples import Examples, examples_of
 from napari_polypcad.ct.learning.fitting import METHODS
-from napari_polypcad.ct.learning.marks import Marks, counted, logit_at, match_marks, other_marks_a_scan, sensitivity
-from napari_polypcad.ct.model.scoring import Model
+from napari_polypcad.ct.learning.marks import (
+    ANY_CANDIDATE,
+    Marks,
+    by_kind,
+    false_positives_per_scan,
+    in_real_scans,
+    logit_at,
+    match_marks,
+    sensitivity,
+)
+from napari_polypcad.ct.model.scoring import Assessment, Model
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
 from napari_polypcad.statistics.folds import left_out_groups
 
-MARKS_A_SCAN = 3.0
-"""The default operating point."""
-Scorer = Callable[[Columns], tuple[np.ndarray, np.ndarray]]
-"""Gives each bump's logit, and the factor on its size."""
+FALSE_POSITIVES_PER_SCAN = 3.0
+"""The default operating point: few enough to dismiss in a minute, and past the knee of the FROC curve."""
+Scorer = Callable[[Columns], Assessment]
 
 
 def splits(cases: Sequence[Case], seed: int, progress: Progress = silent) -> Iterator[tuple[Examples, list[Case]]]:
@@ -38,7 +46,11 @@ def splits(cases: Sequence[Case], seed: int, progress: Progress = silent) -> Ite
 
 
 def marks_by(scorer: Scorer, cases: Sequence[Case]) -> list[Marks]:
-    return [match_marks(case, *(scorer(case.features) if len(case.sizes_mm) else np.empty((2, 0)))) for case in cases]
+    matched = []
+    for case in cases:
+        scored = scorer(case.features) if len(case.sizes_mm) else Assessment({}, np.empty(0), np.empty(0))
+        matched.append(match_marks(case, scored.logits, scored.size_factors))
+    return matched
 
 
 def left_out_marks(
@@ -46,27 +58,51 @@ def left_out_marks(
 ) -> list[Marks]:
     """The marks that count, each from a model that never saw its patient."""
     each = [marks_by(fit(examples, seed).assess, left_out) for examples, left_out in splits(cases, seed, progress)]
-    return counted([marks for fold in each for marks in fold])
+    return in_real_scans([marks for fold in each for marks in fold])
 
 
-def train(cases: Sequence[Case], method: str = "default", seed: int = 0, progress: Progress = silent) -> Model:
-    fit = METHODS[method]
-    outcomes = left_out_marks(cases, fit, seed, progress)
-    threshold = logit_at(outcomes, MARKS_A_SCAN)
-    progress("Fitting", 0.0)
-    model = fit(examples_of(cases, seed), seed)
+def _figures(kind: str, matched: Sequence[Marks], threshold: float) -> dict[str, Any]:
+    return {
+        "polyps": kind,
+        "candidates_from_6_mm": sensitivity(matched, ANY_CANDIDATE, 6),
+        "flagged_from_6_mm": sensitivity(matched, threshold, 6),
+        "flagged_from_3_mm": sensitivity(matched, threshold, 3),
+        "other_marks_a_scan": false_positives_per_scan(matched, threshold),
+    }
+
+
+def with_operating_point(model: Model, cases: Sequence[Case], left_out: Sequence[Marks], seed: int) -> Model:
+    """The model with its scores shifted to put the default operating point at 0.5, and with its card."""
+    threshold = logit_at(left_out, FALSE_POSITIVES_PER_SCAN)
+    first, *simulated = (_figures(kind, own, threshold) for kind, own in by_kind(left_out).items())
     card: dict[str, Any] = {
         "seed": seed,
         "patients": len({case.patient for case in cases}),
         "cases": len(cases),
         "simulated_polyps": sum(len(case.polyps) for case in cases if case.simulated),
         "real_polyps": sum(len(case.polyps) for case in cases if not case.simulated),
-        "left_out": {
-            "polyps": "simulated" if outcomes[0].case.simulated else "real",
-            "candidates_from_6_mm": sensitivity(outcomes, -1e9, 6),
-            "flagged_from_6_mm": sensitivity(outcomes, threshold, 6),
-            "flagged_from_3_mm": sensitivity(outcomes, threshold, 3),
-            "other_marks_a_scan": other_marks_a_scan(outcomes, threshold),
-        },
+        "left_out": first,
     }
+    if simulated:
+        card["left_out_simulated"] = simulated[0]
     return replace(model, bias=model.bias - threshold, card=card)
+
+
+def train(cases: Sequence[Case], method: str = "default", seed: int = 0, progress: Progress = silent) -> Model:
+    """Fit a model to all cases, after setting its operating point with each patient left out in turn.
+
+    Parameters
+    ----------
+    cases : sequence of Case
+        Of two patients or more.
+    method : {"default", "paper"}
+    seed : int
+    progress : callable, optional
+
+    Returns
+    -------
+    model : Model
+    """
+    left_out = left_out_marks(cases, METHODS[method], seed, progress)
+    progress("Fitting", 0.0)
+    return with_operating_point(METHODS[method](examples_of(cases, seed), seed), cases, left_out, seed)

@@ -1,6 +1,6 @@
 """From the scored table of candidates to one ranked candidate a lesion."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -8,7 +8,6 @@ from scipy.special import expit
 
 from napari_polypcad.ct.candidates.finding import CandidateTable
 from napari_polypcad.ct.candidates.surface import Surface
-from napari_polypcad.ct.geometry.mesh import piece_of
 from napari_polypcad.ct.model.scoring import Model
 from napari_polypcad.ct.scan import Grid, Triple, triple
 
@@ -20,10 +19,6 @@ MASS_FROM_MM = 30.0
 _PEER_LOGITS = 1.5  # outlines of a lesion that score within this of its best have a say in its centre and size
 _PEER_SIZE_SHARE = 0.75  # of the largest of them
 _OVERLAP_MARGIN_MM = 1.5
-
-
-def _no_faces() -> np.ndarray:
-    return np.empty((0, 3), np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +40,6 @@ class Candidate:
     ring_lps_mm: np.ndarray
     """(n, 3): the vertices of the wall around the patch."""
     kind: Kind = "polyp"
-    patch_faces: np.ndarray = field(default_factory=_no_faces)
-    """(m, 3) rows of `patch_lps_mm`. There are none if only its points are known."""
-    ring_faces: np.ndarray = field(default_factory=_no_faces)
     long_axis_lps_mm: np.ndarray | None = None
     """(2, 3): the ends of the diameter that `size_mm` measures."""
 
@@ -76,7 +68,9 @@ def merge(
     Parameters
     ----------
     centres_mm : (N, 3) ndarray
-    sizes_mm, logits : (N,) ndarray
+    sizes_mm : (N,) ndarray
+    logits : (N,) ndarray
+        Rows with −inf are passed over.
 
     Returns
     -------
@@ -85,7 +79,7 @@ def merge(
     centres_mm : (M, 3) ndarray
     sizes_mm : (M,) ndarray
     """
-    unclaimed = np.ones(len(logits), bool)
+    unclaimed = logits > -np.inf
     rows: list[int] = []
     centres, sizes = [], []
     for best in np.argsort(-logits, kind="stable").tolist():
@@ -126,13 +120,11 @@ def rank(table: CandidateTable, surface: Surface, grid: Grid, model: Model) -> l
     """
     if not len(table.sizes_mm):
         return []
-    columns, size_factors = model.read_profiles(table.features)
-    logits, values = model.logits(columns), np.column_stack(list(columns.values()))
+    columns, logits, size_factors = model.assess(table.features)
+    values = np.column_stack(list(columns.values()))
     candidates = []
     for row, centre, size_mm in zip(*merge(table.centres, table.sizes_mm * size_factors, logits), strict=True):
-        found = table.patches[row]
-        patch = piece_of(surface.graph, found.vertex_ids)
-        ring = piece_of(surface.graph, found.ring_ids, without=found.vertex_ids)
+        patch = table.patches[row]
         candidates.append(
             Candidate(
                 centre_lps_mm=triple(grid.to_lps(centre)),
@@ -140,12 +132,10 @@ def rank(table: CandidateTable, surface: Surface, grid: Grid, model: Model) -> l
                 score=float(expit(logits[row])),
                 axis_lps=triple(table.axes[row, ::-1]),
                 features=dict(zip(columns, values[row].tolist(), strict=True)),
-                histograms=found.histograms,
-                patch_lps_mm=grid.to_lps(patch.vertices),
-                ring_lps_mm=grid.to_lps(ring.vertices),
+                histograms=patch.histograms,
+                patch_lps_mm=grid.to_lps(surface.graph.vertices[patch.vertex_ids]),
+                ring_lps_mm=grid.to_lps(surface.graph.vertices[patch.ring_ids]),
                 kind=kind_by_size(size_mm),
-                patch_faces=patch.faces,
-                ring_faces=ring.faces,
                 long_axis_lps_mm=grid.to_lps(centre + np.outer([-size_mm / 2, size_mm / 2], table.long_axes[row])),
             )
         )

@@ -1,27 +1,40 @@
-"""The model that scores bumps: a sum of simple terms, stored as plain arrays."""
+"""The model that scores candidates: a sum of simple terms, stored as plain arrays."""
 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from napari_polypcad.ct.candidates.finding import IS_PLAQUE
 from napari_polypcad.ct.candidates.profiles import PROFILES
-from napari_polypcad.ct.model.network import Network
+from napari_polypcad.ct.model.network import LOG_SIZE_FACTOR, LOGIT, Network
 from napari_polypcad.errors import InputError
 from napari_polypcad.parallel.compiled import kernel
 from napari_polypcad.statistics.kernels import gaussian_similarity
 from napari_polypcad.storage.archive import SHIPPED_MODELS, reading_archive, write_archive
 
-FORMAT, FORMAT_VERSION = "polypcad CT model", 1
+FORMAT, FORMAT_VERSION = "polypcad CT model", 2
 SHIPPED = {"default": "ct-default.npz", "paper": "ct-paper.npz"}
 NETWORK_LOGIT = "network_logit"
 """A column beside the features: what the networks made of the wall profiles."""
 DEFAULT_THRESHOLD = 0.5
 """Training shifts every model's scores so that its default operating point lies here."""
+MAX_LOG_SIZE_FACTOR = 0.8
+"""A network may correct a size by a factor of about two: it sees the wall out to twice the outline's radius."""
+_ROWS_A_BLOCK = 128
+
+
+class Assessment(NamedTuple):
+    """A model's verdict on each row of a candidate table."""
+
+    columns: dict[str, np.ndarray]
+    """The features, with the networks' logit in place of the profiles."""
+    logits: np.ndarray
+    size_factors: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +50,7 @@ class Kernels:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """In single precision and in blocks, which stay in the processor's cache."""
-        blocks = np.array_split(x.astype(np.float32), len(x) // 128 + 1)
+        blocks = np.array_split(x.astype(np.float32), len(x) // _ROWS_A_BLOCK + 1)
         return np.concatenate(
             [self.similarity(block) @ self.weights.astype(np.float32) for block in blocks], dtype=float
         )
@@ -88,6 +101,8 @@ _PARTS: dict[str, type[Kernels | Trees | Network]] = {"Kernels": Kernels, "Trees
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A trained CT model; `load_model` reads one."""
+
     name: str
     features: tuple[str, ...]
     quantiles: np.ndarray
@@ -115,9 +130,8 @@ class Model:
     def logits(self, columns: Mapping[str, Any]) -> np.ndarray:
         """From `inputs`, as stored with a verdict. They rank; they are not the log-odds of a polyp."""
         x = self.standardise(columns)
-        return sum((term(x) for term in self.terms), np.full(len(x), self.bias)) + (
-            columns[NETWORK_LOGIT] if self.networks else 0
-        )
+        of_terms = sum((term(x) for term in self.terms), np.full(len(x), self.bias))
+        return of_terms + columns[NETWORK_LOGIT] if self.networks else of_terms
 
     def completed(self, features: Mapping[str, float]) -> dict[str, float]:
         """A stored candidate's features as `inputs`; one that was not computed then takes its mean in training."""
@@ -128,19 +142,20 @@ class Model:
     def inputs(self) -> tuple[str, ...]:
         return (*self.features, NETWORK_LOGIT) if self.networks else self.features
 
-    def read_profiles(self, columns: Mapping[str, Any]) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """The bumps' columns with the networks' logit in place of the profiles, and the factor on each size."""
-        x = self.standardise(columns)
-        outputs = sum((network(x, columns[PROFILES]) for network in self.networks), np.zeros((len(x), 2)))
-        scalars = {name: column for name, column in columns.items() if name != PROFILES}
-        return scalars | ({NETWORK_LOGIT: outputs[:, 0]} if self.networks else {}), np.exp(
-            np.clip(outputs[:, 1], -0.5, 0.5)
-        )
-
-    def assess(self, columns: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-        """Each bump's logit, and the factor on its size."""
-        scalars, size_factors = self.read_profiles(columns)
-        return self.logits(scalars), size_factors
+    def assess(self, table_features: Mapping[str, np.ndarray]) -> Assessment:
+        """Score the rows of a candidate table, from their features and wall profiles."""
+        x = self.standardise(table_features)
+        outputs = sum((network(x, table_features[PROFILES]) for network in self.networks), np.zeros((len(x), 2)))
+        columns = {name: column for name, column in table_features.items() if name != PROFILES}
+        if self.networks:
+            columns[NETWORK_LOGIT] = outputs[:, LOGIT]
+        logits = self.logits(columns)
+        if (
+            IS_PLAQUE not in self.features
+        ):  # it would judge the bulge at a plaque's centre, and give it the plaque's size
+            logits[columns[IS_PLAQUE] > 0] = -np.inf
+        log_factors = np.clip(outputs[:, LOG_SIZE_FACTOR], -MAX_LOG_SIZE_FACTOR, MAX_LOG_SIZE_FACTOR)
+        return Assessment(columns, logits, np.exp(log_factors))
 
     def _arrays(self) -> dict[str, np.ndarray]:
         parts = enumerate((*self.terms, *self.networks))
@@ -159,7 +174,22 @@ class Model:
 
 
 def load_model(which: str | Path = "default") -> Model:
-    """A shipped model by its name in SHIPPED, or a model file."""
+    """Read a CT model.
+
+    Parameters
+    ----------
+    which : str or Path
+        "default" or "paper" for a shipped model, or the path of a file that `polypcad train ct` wrote.
+
+    Returns
+    -------
+    model : Model
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged or from a newer release.
+    """
     path = SHIPPED_MODELS / SHIPPED[str(which)] if str(which) in SHIPPED else Path(which)
     with reading_archive(path, FORMAT, FORMAT_VERSION) as (header, arrays):
         features = tuple(header["features"])
@@ -169,9 +199,8 @@ def load_model(which: str | Path = "default") -> Model:
         ]
         for part in parts:
             part.check(len(features))
-        if arrays["scaling"].shape != (4, len(features)) or not all(
-            np.isfinite(array).all() for array in arrays.values()
-        ):
+        is_finite = all(np.isfinite(array).all() for array in arrays.values())
+        if arrays["scaling"].shape != (4, len(features)) or not is_finite:
             raise ValueError("impossible values")
         terms = tuple(part for part in parts if not isinstance(part, Network))
         networks = tuple(part for part in parts if isinstance(part, Network))

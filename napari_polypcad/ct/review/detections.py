@@ -1,6 +1,6 @@
 """Detections kept on disk by scan, so that a scan opens again without detecting again."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,21 +11,15 @@ from napari_polypcad.ct.colon.wall import Wall
 from napari_polypcad.ct.model.ranking import Candidate, kind_by_size
 from napari_polypcad.ct.pipeline import Detection
 from napari_polypcad.ct.scan import Grid, triple
+from napari_polypcad.ct.segmentation.pockets import GasMap
 from napari_polypcad.ct.settings import Settings
 from napari_polypcad.storage.archive import pack_archive, reading_archive
 from napari_polypcad.storage.files import replacing
 from napari_polypcad.storage.home import data_folder
 
 FORMAT, FORMAT_VERSION = "polypcad detection", 2
-_CANDIDATE_ARRAYS = {
-    "histograms": np.float32,
-    "patch_lps_mm": np.float32,
-    "ring_lps_mm": np.float32,
-    "patch_faces": np.int32,
-    "ring_faces": np.int32,
-}
-"""Each is stored as one array for all candidates. Version 1 has no faces."""
-_CENTRELINE_ARRAYS = [part.name for part in fields(Centreline) if part.type is np.ndarray]
+_CANDIDATE_ARRAYS = ("histograms", "patch_lps_mm", "ring_lps_mm")
+"""Each is stored as one array for all candidates."""
 
 
 def detection_path(key: str) -> Path:
@@ -50,7 +44,8 @@ def _candidate_header(candidate: Candidate) -> dict[str, Any]:
 
 
 def _stored_candidates(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> list[Candidate]:
-    parts = {name: np.split(arrays[name], np.cumsum(lengths, dtype=int)) for name, lengths in header["lengths"].items()}
+    """Version 1 has no kinds and no long axes."""
+    parts = {name: np.split(arrays[name], np.cumsum(header["lengths"][name], dtype=int)) for name in _CANDIDATE_ARRAYS}
     return [
         Candidate(
             centre_lps_mm=triple(stored["centre"]),
@@ -67,13 +62,15 @@ def _stored_candidates(header: dict[str, Any], arrays: dict[str, np.ndarray]) ->
 
 
 def write_detection(stream: IO[bytes], detection: Detection) -> None:
-    wall, centreline, candidates = detection.wall, detection.centreline, detection.candidates
+    wall, candidates = detection.wall, detection.candidates
+    centreline_header, centreline_arrays = detection.centreline.to_stored()
+    gas_header, gas_arrays = detection.gas.to_stored() if detection.gas else ({}, {})
     header = {
         "candidates": [_candidate_header(candidate) for candidate in candidates],
         "lengths": {name: [len(getattr(c, name)) for c in candidates] for name in _CANDIDATE_ARRAYS},
         "grid": asdict(wall.grid),
-        "borders_mm": centreline.borders_mm,
-        "doubts": centreline.doubts,
+        **centreline_header,
+        **gas_header,
         "settings": asdict(detection.settings),
         **{name: getattr(detection, name) for name in ("lumen_ml", "notes", "model_name", "model_fingerprint")},
     }
@@ -83,10 +80,11 @@ def write_detection(stream: IO[bytes], detection: Detection) -> None:
     arrays = {
         "field": field,
         "seen": np.packbits(wall.seen),
-        **{name: getattr(centreline, name) for name in _CENTRELINE_ARRAYS},
+        **centreline_arrays,
+        **gas_arrays,
         **{
-            name: np.concatenate([getattr(c, name) for c in candidates] or [[]]).astype(stored_as)
-            for name, stored_as in _CANDIDATE_ARRAYS.items()
+            name: np.concatenate([getattr(c, name) for c in candidates] or [[]], dtype=np.float32)
+            for name in _CANDIDATE_ARRAYS
         },
     }
     pack_archive(stream, FORMAT, FORMAT_VERSION, header, arrays)
@@ -97,19 +95,15 @@ def load_detection(path: Path) -> Detection:
         settings, field = Settings.from_json(header["settings"]), arrays["field"] / np.float32(255)
         seen = np.unpackbits(arrays["seen"], count=field.size).view(bool).reshape(field.shape)
         grid = Grid(triple(header["grid"]["spacing_mm"]), triple(header["grid"]["origin_lps_mm"]))
-        centreline = Centreline(
-            **{name: arrays[name] for name in _CENTRELINE_ARRAYS},
-            borders_mm=tuple(header["borders_mm"]),
-            doubts=tuple(header["doubts"]),
-        )
         return Detection(
-            _stored_candidates(header, arrays),
-            Wall(field, seen, grid, settings.surface.iso_level),
-            centreline,
-            header["lumen_ml"],
-            tuple(header["notes"]),
-            settings,
-            header["model_name"],
-            header["model_fingerprint"],
-            {},
+            candidates=_stored_candidates(header, arrays),
+            wall=Wall(field, seen, grid, settings.surface.iso_level),
+            centreline=Centreline.from_stored(header, arrays),
+            lumen_ml=header["lumen_ml"],
+            notes=tuple(header["notes"]),
+            settings=settings,
+            model_name=header["model_name"],
+            model_fingerprint=header["model_fingerprint"],
+            seconds={},
+            gas=GasMap.from_stored(header, arrays),
         )

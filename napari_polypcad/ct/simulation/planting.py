@@ -1,148 +1,242 @@
-"""Plant simulated polyps in the wall of a real scan, with its own blur and noise."""
+"""Plant simulated polyps in the wall of a real scan."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.distance import pdist
 
+from napari_polypcad.ct.candidates.outline import wall_normals
 from napari_polypcad.ct.geometry.directions import sphere_directions
 from napari_polypcad.ct.geometry.mesh import extract_mesh
-from napari_polypcad.ct.geometry.raycast import normal_at, unit
-from napari_polypcad.ct.geometry.sampling import sample_points
+from napari_polypcad.ct.geometry.raycast import unit
+from napari_polypcad.ct.geometry.sampling import lower_to_squared_distances, sample_points
 from napari_polypcad.ct.scan import UNSEEN, Scan, box_around, corner_of, triple
 from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
-from napari_polypcad.ct.simulation.shapes import random_kind_and_size, random_shape
+from napari_polypcad.ct.simulation.appearance import (
+    SOFT_WITHIN_HU,
+    collar,
+    correlated_noise,
+    edge_blur_mm,
+    tissue_noise_hu,
+)
+from napari_polypcad.ct.simulation.shapes import FAR_MM, Layer, Lump, random_kind_and_size, random_shape
 from napari_polypcad.ct.truth import KnownLesion
 
+__all__ = ["DECOYS", "correlated_noise", "plant_polyps"]
 DECOYS = ("sham", "stool", "fat")
 """What must not be found: wall with a polyp's invented texture and no shape, tagged stool, and a fatty lump."""
 _DECOY_MM = {"sham": (6, 15), "stool": (5, 14), "fat": (14, 30)}
-_POLYP_HU, _ENHANCED_HU = (5, 85), (85, 150)  # the second after intravenous contrast
-_BODY_HU = {"stool": (300, 650), "fat": (-115, -45)}
-_SPACE_BETWEEN_MM = 8.0
-_MAX_OUTLINE_POINTS = 400
+_SHAPE_OF_DECOY = {"sham": "sessile", "stool": "sessile", "fat": "mass"}
+_POLYP_HU, _ENHANCED_HU, _ENHANCED_SHARE = (5, 85), (85, 150), 0.15  # the second after intravenous contrast
+_DECOY_HU = {"stool": (300, 650), "fat": (-115, -45)}
+_WATER_HU, _WET_ABOVE_HU = 15.0, -300
+_MOST_SPILL, _FULL_SPILL_BELOW_MM = 0.22, 8.0  # the share of the fluid's brightness in a small polyp beneath it
+_COATED_SHARE = {Layer: 0.5, Lump: 0.2}  # most flat lesions wear a coat of contrast
+_COLLARED_SHARE = 0.3
+_PLACES = {"anywhere": 0.75, "against a fold": 0.1, "on a fold": 0.07, "under fluid": 0.08}
+_SITES, _TRIES = 6000, 14
+_SPACE_BETWEEN_MM = 6.0
+_MARGIN_MM = 4.0  # around a shape, for its blur, coat and collar
+_DRAPE_MM = 5.5  # how far from the wall a flat lesion and its margin can reach
+_SKIN_MM = 0.8  # about a voxel
 
 
-def correlated_noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """Unit noise, correlated within slices as reconstruction leaves it."""
-    white = rng.standard_normal([shape[0], shape[1] + 1, shape[2] + 1], np.float32)
-    rows = white[:, 1:] + white[:, :-1]
-    return (rows[:, :, 1:] + rows[:, :, :-1]) / 2
+@dataclass(frozen=True, eq=False)
+class _Bed:
+    """The scan that is being changed, and its true wall."""
+
+    scan: Scan
+    lumen: Lumen
+    wall_lps_mm: np.ndarray
+    blur_mm: np.ndarray
+
+    def openness(self, site_lps_mm: np.ndarray, offsets_mm: np.ndarray) -> np.ndarray:
+        """The lumen's field at (..., 3) offsets, in array order, from a place."""
+        steps = offsets_mm / np.array(self.lumen.grid.spacing_mm, np.float32)
+        return sample_points(self.lumen.field, self.lumen.grid.to_index(site_lps_mm).astype(np.float32) + steps)
 
 
-def _tissue_noise_hu(hu: np.ndarray, soft: np.ndarray) -> float:
-    """Robustly, from differences between voxels two apart."""
-    differences = (hu[..., 2:] - hu[..., :-2])[soft[..., 2:] & soft[..., :-2]]
-    return float(np.clip(np.median(np.abs(differences)) / 0.954, 5, 60)) if len(differences) > 20 else 15.0
+@dataclass(frozen=True, eq=False)
+class _Drawn:
+    """A shape in a box of the scan's voxels."""
+
+    box: tuple[slice, ...]
+    offsets_mm: np.ndarray
+    """From the site, in array order."""
+    openness: np.ndarray
+    head_mm: np.ndarray
+    distance_mm: np.ndarray
+    """To head or stalk; both are negative inside."""
+    height_mm: np.ndarray
+    """Above the wall."""
 
 
-def _wall_frame(lumen: Lumen, site: np.ndarray, radius_mm: float, rng: np.random.Generator) -> np.ndarray:
+def _wall_frame(bed: _Bed, site: np.ndarray, radius_mm: float, rng: np.random.Generator) -> np.ndarray:
     """Rows: two tangents at a random turn, then the wall's normal averaged over the polyp's foot."""
     directions = sphere_directions(100)
-    openness = sample_points(lumen.field, site + min(0.5 * radius_mm, 2.5) * directions)
-    normal = unit(unit(openness @ directions) + 0.5 * np.array(normal_at(lumen.field, *site)))
+    broad, own = (unit(bed.openness(site, reach * directions) @ directions) for reach in (min(radius_mm / 2, 2.5), 0.8))
+    normal = unit(broad + own / 2)
     tangent = unit(np.cross(normal, rng.normal(size=3)))
-    return np.array([tangent, np.cross(normal, tangent), normal])
+    return np.array([tangent, np.cross(normal, tangent), normal], np.float32)
 
 
-def _is_broad(lumen: Lumen, site: np.ndarray, frame: np.ndarray, radius_mm: float) -> bool:
+def _is_broad(bed: _Bed, site: np.ndarray, frame: np.ndarray, radius_mm: float) -> bool:
     """Whether there is wall beneath a stalk's whole foot. On a thin crest the foot would be a knob of its own."""
     turns = np.linspace(0, 2 * np.pi, 8, endpoint=False)
     foot = np.column_stack([np.cos(turns), np.sin(turns), np.full(8, -0.8)]) * radius_mm
-    return bool(np.mean(sample_points(lumen.field, site + foot @ frame) < HALF_HEIGHT) > 0.8)
+    return bool(np.mean(bed.openness(site, foot @ frame) < HALF_HEIGHT) > 0.8)
 
 
-def _draped(local: np.ndarray, openness: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """Coordinates whose height is the distance from the wall, so that a flat polyp follows curves and folds."""
-    inside = openness > HALF_HEIGHT
-    height = ndimage.distance_transform_edt(inside, spacing) - ndimage.distance_transform_edt(~inside, spacing)
-    height = ndimage.gaussian_filter(height - np.sign(height) * spacing.min() / 2, 0.8)
-    reach = np.sqrt(np.maximum((local**2).sum(axis=-1) - height**2, 0))
-    across = local[..., :2] * (reach / (np.linalg.norm(local[..., :2], axis=-1) + 1e-6))[..., None]
-    return np.concatenate([across, height[..., None]], axis=-1).astype(np.float32)
+def _has_room(bed: _Bed, site: np.ndarray, frame: np.ndarray, height_mm: float) -> bool:
+    """Whether the lumen reaches this high above the site."""
+    return bool((bed.openness(site, np.outer(np.linspace(1.5, height_mm, 12), frame[2])) > HALF_HEIGHT).all())
 
 
-def _plant(
-    scan: Scan, lumen: Lumen, site: np.ndarray, kind: str, size_mm: float, rng: np.random.Generator
-) -> KnownLesion | None:
-    """Blend one shape into `scan.hu`, unless it would be buried in the wall or block the lumen."""
-    shape = random_shape({"stool": "sessile", "fat": "mass"}.get(kind, kind), size_mm, rng)
-    spacing = np.array(scan.grid.spacing_mm)
-    frame = _wall_frame(lumen, site, shape.semi_axes_mm[0], rng)
-    centre = scan.grid.to_index(lumen.grid.to_lps(site))
-    box = box_around(centre, (shape.reach_mm + 3) / spacing, scan.hu.shape)
-    hu = scan.hu[box].astype(np.float32)
-    if hu.min() == UNSEEN or any(
-        side.start == 0 or side.stop == size for side, size in zip(box, scan.hu.shape, strict=True)
-    ):
+def _height_above_wall(bed: _Bed, site: np.ndarray, offsets_mm: np.ndarray, openness: np.ndarray) -> np.ndarray:
+    first, last = offsets_mm[0, 0, 0], offsets_mm[-1, -1, -1]
+    wall = bed.wall_lps_mm[np.abs(bed.wall_lps_mm[:, 2] - site[2]) < last[0] + _DRAPE_MM]
+    wall = (wall - site)[:, ::-1]
+    wall = wall[((wall > first - _DRAPE_MM) & (wall < last + _DRAPE_MM)).all(axis=1)]
+    squared = np.full(openness.shape, _DRAPE_MM**2, np.float32)
+    lower_to_squared_distances(squared, np.ascontiguousarray(wall - first), bed.scan.grid.spacing_mm, _DRAPE_MM)
+    # The nearest vertex lies about 0.35 mm to the side of the nearest point of the wall.
+    return np.copysign(np.sqrt(np.maximum(squared - 0.35**2, 0)), openness - HALF_HEIGHT, dtype=np.float32)
+
+
+def _draw(bed: _Bed, site: np.ndarray, frame: np.ndarray, shape: Lump | Layer) -> _Drawn | None:
+    """None if the shape runs out of what was imaged."""
+    scan, spacing = bed.scan, np.array(bed.scan.grid.spacing_mm)
+    head_mm = shape.centre_mm @ frame if isinstance(shape, Lump) else np.zeros(3)
+    low, high = np.minimum(head_mm - shape.radius_mm, 0), np.maximum(head_mm + shape.radius_mm, 0)
+    index = scan.grid.to_index(site)
+    box = box_around(index + (low + high) / 2 / spacing, ((high - low) / 2 + _MARGIN_MM) / spacing, scan.hu.shape)
+    is_cut = any(side.start == 0 or side.stop == size for side, size in zip(box, scan.hu.shape, strict=True))
+    if is_cut or scan.hu[box].min() == UNSEEN:
         return None
-    offsets_mm = ((np.moveaxis(np.indices(hu.shape), 0, -1) + corner_of(box) - centre) * spacing).astype(np.float32)
-    local = offsets_mm @ frame.T.astype(np.float32)
-    openness = sample_points(lumen.field, site + offsets_mm)
-    if shape.kind == "flat":
-        local = _draped(local, openness, spacing)
-    head = shape.head(local)
-    distance = np.minimum(head, shape.stalk(local))
+    lines = [
+        ((line - middle) * step).astype(np.float32)
+        for line, middle, step in zip(np.ogrid[box], index, spacing, strict=True)
+    ]
+    offsets_mm = np.stack(np.broadcast_arrays(*lines), axis=-1)
+    openness = bed.openness(site, offsets_mm)
+    local = (offsets_mm.reshape(-1, 3) @ frame.T).reshape(offsets_mm.shape)
+    head, stalk = np.full((2, *openness.shape), FAR_MM, np.float32)
+    if isinstance(shape, Layer):
+        height = _height_above_wall(bed, site, offsets_mm, openness)
+        near = np.abs(height) < _DRAPE_MM - 0.5
+        points = local[near]
+        along_wall = np.sqrt(np.maximum((points**2).sum(axis=1) - height[near] ** 2, 0))
+        points[:, :2] *= (along_wall / (np.hypot(points[:, 0], points[:, 1]) + 1e-6))[:, None]
+        points[:, 2] = height[near]
+        head[near] = shape.head(points)
+    else:
+        height = local[..., 2]
+        near = (openness > 0) | (np.abs(height) < _MARGIN_MM)
+        head[near], stalk[near] = shape.head(local[near]), shape.stalk(local[near])
+    return _Drawn(box, offsets_mm, openness, head, np.minimum(head, stalk), height)
 
-    # Of the parts that stand in the lumen, keep the one at the site: the rest came through a thin wall.
-    parts, count = ndimage.label((distance < 0.8) & (openness > HALF_HEIGHT))
+
+def _standing_part(drawn: _Drawn) -> np.ndarray | None:
+    """The voxels of the shape that stand in the lumen; None if it is buried in the wall or blocks the lumen."""
+    is_open, is_above = drawn.openness > HALF_HEIGHT, drawn.height_mm > 0
+    parts, count = ndimage.label((drawn.distance_mm < _SKIN_MM) & is_open)
     if count == 0:
         return None
-    own = parts == parts.ravel()[np.where(parts > 0, np.linalg.norm(local - [0, 0, 1.0], axis=-1), np.inf).argmin()]
-    visible = own & (head < 0)
-    free_standing = np.sum((head < 0) & (local[..., 2] > 0))
-    room = (openness > HALF_HEIGHT) & (distance > 0.8) & (distance < 3)
-    if visible.sum() < max(4, 0.6 * free_standing) or visible.sum() > 2.2 * free_standing + 10:
-        return None
-    if room.sum() < 0.55 * np.sum((distance > 0.8) & (distance < 3) & (local[..., 2] > 0)):
-        return None
+    # The part at the site counts: the others came through a thin wall.
+    own = parts == parts[parts > 0][(drawn.offsets_mm[parts > 0] ** 2).sum(axis=1).argmin()]
+    visible, free_standing = np.sum(own & (drawn.head_mm < 0)), np.sum(is_above & (drawn.head_mm < 0))
+    around = (drawn.distance_mm > _SKIN_MM) & (drawn.distance_mm < 3)
+    is_buried = visible < max(4, 0.6 * free_standing)
+    overhangs = visible > 2.2 * free_standing + 10
+    blocks = np.sum(around & is_open) < 0.55 * np.sum(around & is_above)
+    return None if is_buried or overhangs or blocks else own
 
-    if kind == "stalked" and not _is_broad(lumen, site, frame, shape.stalk_radius_mm):
-        return None
 
-    voxel_mm = float(spacing.mean())
-    occupied = np.clip(0.5 - distance / voxel_mm, 0, 1) * ndimage.binary_dilation(own, iterations=2)
-    blur_voxels = rng.uniform(0.55, 0.95) * np.array([rng.uniform(0.6, 1.0), 1, 1])
-    share = ndimage.gaussian_filter(occupied, blur_voxels)
-    fluid = float(np.mean(hu[visible] > -300))
-    fluid_hu = lumen.materials.fluid_hu or 0.0
-    if kind in DECOYS and fluid > 0.1:
-        return None
+def _tissue_hu(kind: str, size_mm: float, fluid_around_hu: float, rng: np.random.Generator) -> float:
+    own = rng.uniform(*_DECOY_HU.get(kind, _ENHANCED_HU if rng.random() < _ENHANCED_SHARE else _POLYP_HU))
     # Bright fluid spills into whatever it surrounds.
-    tissue_hu = rng.uniform(
-        *_BODY_HU.get(kind, _ENHANCED_HU if rng.random() < 0.15 else _POLYP_HU)
-    ) + fluid * fluid_hu * rng.uniform(0, 0.22) * min(1, 8 / shape.semi_axes_mm[0] / 2)
-    soft = (np.abs(hu) < 160) & (openness < 0.1)
-    noise = correlated_noise(hu.shape, rng) * _tissue_noise_hu(hu, soft) * rng.uniform(0.6, 1.2)
-    if fluid_hu and rng.random() < (0.5 if shape.kind == "flat" else 0.15):
-        thickness = rng.uniform(0.3, 1.0)
-        coat = np.clip(0.5 - (distance - thickness) / voxel_mm, 0, 1) * ndimage.binary_dilation(own, iterations=2)
-        coat = np.maximum(ndimage.gaussian_filter(coat, blur_voxels) - share, 0) * openness
-        hu += coat / np.maximum(1 - share, 0.05) * (fluid_hu * rng.uniform(0.6, 1.2) - hu)
-    scan.hu[box] = np.rint(hu + share * (tissue_hu + noise - hu))
+    return own + fluid_around_hu * rng.uniform(0, _MOST_SPILL) * min(1, _FULL_SPILL_BELOW_MM / size_mm)
 
-    points_mm = offsets_mm[visible]
-    extremes = (points_mm @ sphere_directions(_MAX_OUTLINE_POINTS).T.astype(np.float32)).argmax(axis=0)
-    # Step each extreme voxel out to the surface, so that the size does not depend on the grid.
+
+def _blend(bed: _Bed, drawn: _Drawn, own: np.ndarray, tissue_hu: float, coated: bool, rng: np.random.Generator) -> None:
+    spacing, fluid_hu = np.array(bed.scan.grid.spacing_mm), bed.lumen.materials.fluid_hu
+    hu, blur = bed.scan.hu[drawn.box].astype(np.float32), bed.blur_mm * rng.uniform(0.85, 1.15) / spacing
+    near_own = ndimage.maximum_filter(own, 5)
+
+    def occupancy(thickness_mm: float) -> np.ndarray:
+        return np.clip(0.5 - (drawn.distance_mm - thickness_mm) / float(spacing.mean()), 0, 1) * near_own
+
+    occupied = occupancy(0)
+    soft = (np.abs(hu) < SOFT_WITHIN_HU) & (drawn.openness < 0.1)
+    noise = correlated_noise(hu.shape, rng) * tissue_noise_hu(hu, soft) * rng.uniform(0.7, 1.2)
+    wet = occupancy(rng.uniform(0.3, 1.0)) if coated and fluid_hu else occupied
+    if rng.random() < _COLLARED_SHARE:
+        solid = np.maximum(occupied, drawn.openness < HALF_HEIGHT)
+        meniscus = collar(solid, drawn.distance_mm, rng.uniform(0.8, 1.8), spacing)
+        wet = np.maximum(wet, meniscus * ndimage.maximum_filter(near_own, 5))
+    share = ndimage.gaussian_filter(occupied, blur, truncate=3)
+    if wet is not occupied:
+        in_gas = (drawn.openness > HALF_HEIGHT) & (hu < _WET_ABOVE_HU)
+        film = ndimage.gaussian_filter((wet - occupied) * in_gas, blur, truncate=3)
+        film_hu = fluid_hu * rng.uniform(0.5, 1.2) if fluid_hu else _WATER_HU
+        hu += np.minimum(film / np.maximum(1 - share, 0.05), 1) * (film_hu - hu)
+    bed.scan.hu[drawn.box] = np.rint(hu + share * (tissue_hu + noise - hu))
+
+
+def _centre_and_size(drawn: _Drawn, visible: np.ndarray, voxel_mm: float) -> tuple[np.ndarray, float]:
+    points_mm, depths_mm = drawn.offsets_mm[visible], -drawn.head_mm[visible]
     middle = points_mm.mean(axis=0)
-    outward = points_mm[extremes] - middle
-    outward *= 1 + np.minimum(-head[visible][extremes], voxel_mm / 2)[:, None] / (
-        np.linalg.norm(outward, axis=1, keepdims=True) + 1e-6
-    )
-    medium = "air" if fluid < 0.1 else "fluid" if fluid > 0.9 else "level"
-    return KnownLesion(triple(lumen.grid.to_lps(site + middle)), float(pdist(outward).max()), kind, medium)
+    at_surface = depths_mm < max(2 * voxel_mm, depths_mm.min() + voxel_mm)
+    points_mm, depths_mm = points_mm[at_surface] - middle, depths_mm[at_surface]
+    extremes = (sphere_directions(200).astype(np.float32) @ points_mm.T).argmax(axis=1)
+    # Step each extreme voxel out to the surface, so that the size does not depend on the grid.
+    reach = np.linalg.norm(points_mm[extremes], axis=1) + 1e-6
+    outward = points_mm[extremes] * (1 + np.minimum(depths_mm[extremes], voxel_mm / 2) / reach)[:, None]
+    return middle, float(pdist(outward).max())
 
 
-def _plant_sham(scan: Scan, lumen: Lumen, site: np.ndarray, size_mm: float, rng: np.random.Generator) -> KnownLesion:
-    centre = scan.grid.to_index(lumen.grid.to_lps(site))
+def _plant(bed: _Bed, site: np.ndarray, kind: str, shape: Lump | Layer, rng: np.random.Generator) -> KnownLesion | None:
+    """Blend one shape into the scan, if it fits at the site."""
+    radius_mm = float(shape.semi_axes_mm[0])
+    frame = _wall_frame(bed, site, radius_mm, rng)
+    if isinstance(shape, Lump) and shape.stalk_radius_mm and not _is_broad(bed, site, frame, shape.stalk_radius_mm):
+        return None
+    if kind in ("carpet", "mass") and not _has_room(bed, site, frame, 1.2 * radius_mm):
+        return None
+    if (drawn := _draw(bed, site, frame, shape)) is None or (own := _standing_part(drawn)) is None:
+        return None
+    visible, fluid_hu = own & (drawn.head_mm < 0), bed.lumen.materials.fluid_hu
+    wet_share = float(np.mean(bed.scan.hu[drawn.box][visible] > _WET_ABOVE_HU))
+    medium = "air" if wet_share < 0.1 else "fluid" if wet_share > 0.9 else "level"
+    # Nobody can see a polyp in untagged fluid.
+    if medium != "air" and (kind in DECOYS or fluid_hu is None):
+        return None
+    tissue_hu = _tissue_hu(kind, 2 * radius_mm, wet_share * (fluid_hu or 0), rng)
+    _blend(bed, drawn, own, tissue_hu, rng.random() < _COATED_SHARE[type(shape)], rng)
+    middle, size_mm = _centre_and_size(drawn, visible, float(np.mean(bed.scan.grid.spacing_mm)))
+    return KnownLesion(triple(site + middle[::-1]), size_mm, kind, medium)
+
+
+def _plant_sham(bed: _Bed, site: np.ndarray, size_mm: float, rng: np.random.Generator) -> KnownLesion:
+    scan = bed.scan
+    centre = scan.grid.to_index(site)
     box = box_around(centre, size_mm / 2 / np.array(scan.grid.spacing_mm), scan.hu.shape)
     hu = scan.hu[box].astype(np.float32)
     offsets_mm = (np.moveaxis(np.indices(hu.shape), 0, -1) + corner_of(box) - centre) * scan.grid.spacing_mm
-    soft = (np.abs(hu) < 160) & (sample_points(lumen.field, site + offsets_mm) < 0.2)
-    texture = rng.uniform(*_POLYP_HU) + correlated_noise(hu.shape, rng) * _tissue_noise_hu(hu, soft)
+    soft = (np.abs(hu) < SOFT_WITHIN_HU) & (bed.openness(site, offsets_mm) < 0.2)
+    texture = rng.uniform(*_POLYP_HU) + correlated_noise(hu.shape, rng) * tissue_noise_hu(hu, soft)
     scan.hu[box] = np.where(soft & (np.linalg.norm(offsets_mm, axis=-1) < size_mm / 2), texture, hu)
-    return KnownLesion(triple(lumen.grid.to_lps(site)), size_mm, "sham")
+    return KnownLesion(triple(site), size_mm, "sham")
+
+
+def _sites_by_place(lumen: Lumen, sites: np.ndarray, normals: np.ndarray) -> dict[str, np.ndarray]:
+    """Hard places are sought out, since fewer shapes fit there than on open wall."""
+    open_share = (sample_points(lumen.field, sites[:, None] + 4 * sphere_directions(30)) > HALF_HEIGHT).mean(axis=1)
+    is_tagged = sample_points(lumen.hu, sites + 3 * normals) > SOFT_WITHIN_HU
+    chosen = {"against a fold": open_share < 0.36, "on a fold": open_share > 0.62, "under fluid": is_tagged}
+    return {place: lumen.grid.to_lps(sites[own]) for place, own in chosen.items() if own.any()}
 
 
 def plant_polyps(
@@ -153,25 +247,59 @@ def plant_polyps(
     *,
     decoys: int = 0,
     wanted: list[tuple[str, float]] | None = None,
+    avoid: Sequence[KnownLesion] = (),
+    favoured: np.ndarray | None = None,
 ) -> tuple[Scan, list[KnownLesion]]:
-    """A copy of `scan` with up to `count` polyps, and `decoys` of each of DECOYS, on the wall of its `lumen`.
+    """Plant polyps at random places on the colon's wall.
 
-    Kinds and sizes are random, unless `wanted` lists them. Sizes are measured on what stands in the lumen.
+    Parameters
+    ----------
+    scan : Scan
+        It is not changed.
+    lumen : Lumen
+        The true lumen of `scan`.
+    count : int
+        The number of polyps. One that fits nowhere is left out.
+    rng : numpy.random.Generator
+    decoys : int
+        The number of each of DECOYS.
+    wanted : list of (str, float), optional
+        The polyps' kinds and sizes in mm, which are otherwise random.
+    avoid : sequence of KnownLesion
+        What the scan holds already.
+    favoured : (N, 3) ndarray, optional
+        Places on the wall, as indices of the lumen's arrays, that are tried first for half of the polyps.
+
+    Returns
+    -------
+    scan : Scan
+    planted : list of KnownLesion
+        Polyps and decoys. Sizes are measured on what stands in the lumen, without a stalk.
     """
+    wall = extract_mesh(lumen.field, lumen.seen, HALF_HEIGHT).vertices
+    sites = wall[rng.integers(len(wall), size=_SITES)].astype(float)
+    normals, anywhere = wall_normals(lumen.field, sites), lumen.grid.to_lps(sites)
+    by_place = _sites_by_place(lumen, sites, normals)
     scan = replace(scan, hu=scan.hu.copy())
-    sites = extract_mesh(lumen.field, lumen.seen, HALF_HEIGHT).vertices.astype(float)
-    wanted = wanted or [random_kind_and_size(rng) for _ in range(count)]
+    bed = _Bed(scan, lumen, lumen.grid.to_lps(wall), edge_blur_mm(scan, anywhere, normals))
+    lesions = wanted[:count] if wanted else [random_kind_and_size(rng) for _ in range(count)]
+    lesions += [(kind, rng.uniform(*_DECOY_MM[kind])) for kind in DECOYS * decoys]
+    if not wanted:
+        lesions.sort(key=lambda lesion: -lesion[1])  # the largest go first, while there is room
+    taken = np.reshape([(*lesion.centre_lps_mm, lesion.extent_mm) for lesion in avoid], (-1, 4))
     planted: list[KnownLesion] = []
-    for kind, size_mm in [*wanted[:count], *[(kind, rng.uniform(*_DECOY_MM[kind])) for kind in DECOYS * decoys]]:
-        for site in sites[rng.integers(len(sites), size=12)]:
-            here = lumen.grid.to_lps(site)
-            if any(np.linalg.norm(here - p.centre_lps_mm) < p.size_mm + size_mm + _SPACE_BETWEEN_MM for p in planted):
-                continue
-            if kind == "sham":
-                polyp: KnownLesion | None = _plant_sham(scan, lumen, site, size_mm, rng)
-            else:
-                polyp = _plant(scan, lumen, site, kind, size_mm, rng)
-            if polyp:
-                planted.append(polyp)
+    for kind, size_mm in lesions:
+        place = "anywhere" if wanted else str(rng.choice(list(_PLACES), p=list(_PLACES.values())))
+        tries = rng.choice(by_place.get(place, anywhere), 4 * _TRIES)
+        if favoured is not None and len(favoured) and rng.random() < 0.5:
+            tries = np.vstack([lumen.grid.to_lps(rng.choice(favoured, _TRIES // 2)), tries])
+        shape = random_shape(_SHAPE_OF_DECOY.get(kind, kind), size_mm, rng)
+        reach_mm = shape.radius_mm + (np.linalg.norm(shape.centre_mm[:2]) if isinstance(shape, Lump) else 0)
+        gaps_mm = np.linalg.norm(tries[:, None] - taken[:, :3], axis=2) - taken[:, 3] - reach_mm
+        for site in tries[(gaps_mm > _SPACE_BETWEEN_MM).all(axis=1)][:_TRIES]:
+            lesion = _plant_sham(bed, site, size_mm, rng) if kind == "sham" else _plant(bed, site, kind, shape, rng)
+            if lesion:
+                planted.append(lesion)
+                taken = np.vstack([taken, [*site, reach_mm]])
                 break
     return scan, planted

@@ -9,6 +9,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
+from napari_polypcad.ct.learning.fitting import GAMMA_BY_FEATURES, PAPER_SVM_WEIGHT, SVM_C
 from napari_polypcad.ct.model.scoring import Kernels
 
 Decision = Callable[[np.ndarray], np.ndarray]
@@ -16,9 +17,9 @@ Classifier = Callable[[np.ndarray, np.ndarray, int], Decision]
 
 
 def _svm(x: np.ndarray, is_polyp: np.ndarray, class_weight: str | None = None) -> Decision:
-    svm = SVC(C=3.0, gamma=0.6 / x.shape[1], class_weight=class_weight, cache_size=500).fit(x, is_polyp)
+    svm = SVC(C=SVM_C, gamma=GAMMA_BY_FEATURES / x.shape[1], class_weight=class_weight, cache_size=500).fit(x, is_polyp)
     kernels = Kernels(svm.support_vectors_, svm.dual_coef_[0], np.array(svm.gamma))  # far quicker than libsvm's own
-    return lambda rows: 2 * (kernels(rows) + svm.intercept_[0])
+    return lambda rows: PAPER_SVM_WEIGHT * (kernels(rows) + svm.intercept_[0])
 
 
 def cost_sensitive_svm(x: np.ndarray, is_polyp: np.ndarray, seed: int) -> Decision:
@@ -30,9 +31,8 @@ def plain_svm(x: np.ndarray, is_polyp: np.ndarray, seed: int) -> Decision:
 
 
 def smote_svm(x: np.ndarray, is_polyp: np.ndarray, seed: int) -> Decision:
-    return _svm(
-        *SMOTE(k_neighbors=min(5, int(np.bincount(is_polyp).min()) - 1), random_state=seed).fit_resample(x, is_polyp)
-    )
+    neighbours = min(5, int(np.bincount(is_polyp).min()) - 1)  # SMOTE's usual five, if there are so many
+    return _svm(*SMOTE(k_neighbors=neighbours, random_state=seed).fit_resample(x, is_polyp))
 
 
 def metacost_svm(x: np.ndarray, is_polyp: np.ndarray, seed: int) -> Decision:
@@ -46,7 +46,7 @@ def adaboost(x: np.ndarray, is_polyp: np.ndarray, seed: int) -> Decision:
     """With entropy trees, scikit-learn's nearest to the paper's C4.5."""
     trees = DecisionTreeClassifier(criterion="entropy", max_depth=4)
     booster = AdaBoostClassifier(trees, n_estimators=60, random_state=seed).fit(x, is_polyp)
-    return lambda rows: 8 * booster.decision_function(rows)
+    return lambda rows: 8 * booster.decision_function(rows)  # about as wide as logits, for merging
 
 
 def naive_bayes(x: np.ndarray, is_polyp: np.ndarray, seed: int) -> Decision:

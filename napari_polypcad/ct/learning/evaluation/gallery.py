@@ -1,4 +1,4 @@
-"""Pictures of the worst misses and false marks. Their scans are made again from the recipes."""
+"""Pictures of the worst misses and false positives. Their scans are made again from the recipes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,16 +8,19 @@ from scipy.special import expit
 
 from napari_polypcad.ct.colon.wall import preview_wall
 from napari_polypcad.ct.learning.evaluation.measuring import Measured
+from napari_polypcad.ct.learning.marks import Marks
 from napari_polypcad.ct.learning.recipes import CaseMaker, CaseRecipe
-from napari_polypcad.ct.pictures.camera import camera_on
-from napari_polypcad.ct.pictures.inside import look, paint
+from napari_polypcad.ct.pictures.inside import lesion_picture
 from napari_polypcad.ct.pictures.slices import SliceView, draw_slice
 from napari_polypcad.ct.pipeline import Pipeline
 from napari_polypcad.ct.settings import DEFAULTS
 from napari_polypcad.documents.pages import Block, Heading, Picture
 from napari_polypcad.progress import Progress
 
-_PICTURES, _MAX_CASES, _SIDE = 12, 6, 150
+_PICTURES, _SIDE_PX = 12, 150
+_MAX_CASES = 6  # each takes as long to make again as a detection
+_SAME_PLACE_MM = 5
+_FRAMED_MM = 9.0  # around a false positive
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,72 +29,67 @@ class _Error:
     centre_lps_mm: np.ndarray
     size_mm: float
     words: str
-    gravity: float
+    badness: float
+
+
+def _misses(marks: Marks, recipe: CaseRecipe, threshold: float) -> list[_Error]:
+    errors = []
+    for polyp, logit in zip(marks.case.polyps, marks.polyp_logits - threshold, strict=True):
+        if logit < 0:
+            size = f"{polyp.size_mm:.0f} mm" if polyp.size_mm else "unmeasured"
+            score = f"score {expit(logit):.2f}" if logit > -np.inf else "no candidate"
+            words = ", ".join(filter(None, [f"{size} {polyp.kind}", polyp.medium, marks.case.condition, score]))
+            badness = polyp.extent_mm / {"flat": 2, "carpet": 4}.get(polyp.kind, 1)
+            errors.append(_Error(recipe, np.array(polyp.centre_lps_mm), polyp.extent_mm, words, badness))
+    return errors
+
+
+def _false_positives(marks: Marks, recipe: CaseRecipe, threshold: float) -> list[_Error]:
+    return [
+        _Error(recipe, centre, _FRAMED_MM, f"score {expit(logit):.2f}, {marks.case.condition}", logit)
+        for centre, logit in zip(marks.false_centres_lps_mm, marks.false_logits - threshold, strict=True)
+        if logit >= 0
+    ]
 
 
 def _worst(errors: list[_Error]) -> list[_Error]:
-    """One picture a place, though a scan's false mark comes back in every round."""
+    """One picture a place, though a scan's false positive comes back in every round."""
     chosen: list[_Error] = []
-    for error in sorted(errors, key=lambda error: -error.gravity):
-        is_repeat = any(
-            e.recipe.truth == error.recipe.truth and np.linalg.norm(e.centre_lps_mm - error.centre_lps_mm) < 5
-            for e in chosen
-        )
-        if (
-            not is_repeat
-            and len({e.recipe.signature for e in [*chosen, error]}) <= _MAX_CASES
-            and len(chosen) < _PICTURES
-        ):
+    for error in sorted(errors, key=lambda error: -error.badness):
+        places = [other.centre_lps_mm for other in chosen if other.recipe.truth == error.recipe.truth]
+        is_repeat = any(np.linalg.norm(place - error.centre_lps_mm) < _SAME_PLACE_MM for place in places)
+        case_count = len({other.recipe.signature for other in [*chosen, error]})
+        if not is_repeat and case_count <= _MAX_CASES:
             chosen.append(error)
-    return chosen
+    return chosen[:_PICTURES]
 
 
 def _picture(pipeline: Pipeline, error: _Error) -> Picture:
     centre = error.centre_lps_mm
     wall = preview_wall(pipeline.lumen(), centre, DEFAULTS.smoothing, DEFAULTS.surface.iso_level)
-    camera = camera_on(wall, centre, wall.way_out(centre), error.size_mm)
-    inside = paint(look(wall, camera, _SIDE, _SIDE)) if camera else np.zeros((_SIDE, _SIDE, 3), np.uint8)
-    axial = draw_slice(
-        pipeline.scan, SliceView("Axial", centre, _SIDE, _SIDE, max(50, 2.5 * error.size_mm)), crosshair_lps_mm=centre
-    )
+    inside = lesion_picture(wall, centre, wall.way_out(centre), error.size_mm, _SIDE_PX)
+    view = SliceView("Axial", centre, _SIDE_PX, _SIDE_PX, max(50, 2.5 * error.size_mm))
+    axial = draw_slice(pipeline.scan, view, crosshair_lps_mm=centre)
     place = ", ".join(f"{value:.0f}" for value in centre)
-    return Picture.of_pixels(
-        np.hstack([inside, axial]), f"{error.words}; {error.recipe.truth.source.description} at ({place})"
-    )
+    caption = f"{error.words}; {error.recipe.truth.source.description} at ({place})"
+    return Picture.of_pixels(np.hstack([inside, axial]), caption)
 
 
 def gallery_blocks(measured: Measured, recipes: Sequence[CaseRecipe], progress: Progress) -> list[Block]:
     by_signature = {recipe.signature: recipe for recipe in recipes}
-    misses, false_marks = [], []
-    for marks in measured.outcomes:
-        recipe, condition = by_signature[marks.case.recipe], marks.case.condition
-        for polyp, logit in zip(marks.case.polyps, marks.polyp_logits - measured.threshold, strict=True):
-            if logit < 0:
-                score = f"score {expit(logit):.2f}" if logit > -np.inf else "no candidate"
-                words = ", ".join(
-                    filter(None, [f"{polyp.size_mm:.0f} mm {polyp.kind}", polyp.medium, condition, score])
-                )
-                misses.append(
-                    _Error(
-                        recipe,
-                        np.array(polyp.centre_lps_mm),
-                        polyp.size_mm,
-                        words,
-                        polyp.size_mm * (1 if polyp.kind == "flat" else 2),
-                    )
-                )
-        for centre, logit in zip(marks.other_centres_lps_mm, marks.other_logits - measured.threshold, strict=True):
-            if logit >= 0:
-                false_marks.append(_Error(recipe, centre, 9, f"score {expit(logit):.2f}, {condition}", logit))
+    misses, false_positives = [], []
+    for marks in measured.matched:
+        misses += _misses(marks, by_signature[marks.case.recipe], measured.threshold)
+        false_positives += _false_positives(marks, by_signature[marks.case.recipe], measured.threshold)
     sections = {
         f"The largest misses ({measured.polyps})": _worst(misses),
-        "The highest other marks": _worst(false_marks),
+        f"The highest false positives (among {measured.polyps})": _worst(false_positives),
     }
     wanted = [error for errors in sections.values() for error in errors]
     pictures: dict[_Error, Block] = {}
     maker = None
     for error in sorted(wanted, key=lambda error: recipes.index(error.recipe)):
-        progress("Drawing misses and false marks", len(pictures) / len(wanted))
+        progress("Drawing misses and false positives", len(pictures) / len(wanted))
         if maker is None or maker.truth != error.recipe.truth:
             maker = CaseMaker(error.recipe.truth, error.recipe.seed)
         pictures[error] = _picture(maker.make(error.recipe.round).pipeline, error)

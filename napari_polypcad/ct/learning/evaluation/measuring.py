@@ -1,52 +1,55 @@
-"""Outcomes on patients left out, and FROC curves with their intervals."""
+"""Marks on patients left out, and FROC curves with their intervals.
 
-from collections.abc import Callable, Sequence
+A FROC curve gives the share of polyps that are marked at each number of false positives per scan.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from napari_polypcad.ct.learning.cases import Case
 from napari_polypcad.ct.learning.fitting import fit_default
-from napari_polypcad.ct.learning.marks import Marks, counted, logit_at, scan_count
-from napari_polypcad.ct.learning.training import MARKS_A_SCAN, left_out_marks, marks_by
+from napari_polypcad.ct.learning.marks import Marks, Selection, by_kind, in_real_scans, logit_at, scan_count, selected
+from napari_polypcad.ct.learning.training import FALSE_POSITIVES_PER_SCAN, left_out_marks, marks_by
 from napari_polypcad.ct.model.scoring import Model
-from napari_polypcad.ct.truth import KnownLesion
 from napari_polypcad.progress import Progress, silent
 from napari_polypcad.statistics.bootstrap import group_resamples
 
 RATES = np.array([0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
-"""Other marks a scan."""
+"""False positives per scan."""
 RESAMPLES = 300
 MIN_PATIENTS_TO_RESAMPLE = 10
-Selection = Callable[[KnownLesion], bool]
 
 
 @dataclass(frozen=True, eq=False)
 class Measured:
-    cases: Sequence[Case]
-    outcomes: list[Marks]
+    """The marks on one kind of polyp."""
+
+    polyps: str
+    """"real polyps" or "simulated polyps"."""
+    matched: list[Marks]
     threshold: float
+    """The logit of the default operating point."""
     finished_model: str
     """Its name, if one was tested and none was trained."""
 
     @property
-    def polyps(self) -> str:
-        return "simulated polyps" if self.outcomes[0].case.simulated else "real polyps"
+    def is_simulated(self) -> bool:
+        return self.matched[0].case.simulated
 
 
-def measure(cases: Sequence[Case], seed: int, finished: Model | None = None, progress: Progress = silent) -> Measured:
+def measure(
+    cases: Sequence[Case], seed: int, finished: Model | None = None, progress: Progress = silent
+) -> list[Measured]:
+    """Test a `finished` model, or else the default method with each patient left out. Real polyps come first."""
     if finished:
-        return Measured(cases, counted(marks_by(finished.assess, cases)), 0.0, finished.name)
-    outcomes = left_out_marks(cases, fit_default, seed, progress)
-    return Measured(cases, outcomes, logit_at(outcomes, MARKS_A_SCAN), "")
-
-
-def from_size(low_mm: float, high_mm: float = np.inf) -> Selection:
-    return lambda polyp: low_mm <= polyp.size_mm < high_mm
-
-
-def polyp_logits(marks: Marks, selection: Selection) -> np.ndarray:
-    return marks.polyp_logits[np.array([selection(polyp) for polyp in marks.case.polyps], bool)]
+        matched, threshold = in_real_scans(marks_by(finished.assess, cases)), 0.0
+    else:
+        matched = left_out_marks(cases, fit_default, seed, progress)
+        threshold = logit_at(matched, FALSE_POSITIVES_PER_SCAN)
+    name = finished.name if finished else ""
+    return [Measured(f"{kind} polyps", own, threshold, name) for kind, own in by_kind(matched).items()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,28 +74,28 @@ class Curve:
         return f"{self.sensitivity[n]:.1%} ({low:.0f}–{high:.0f})" if self.polyps else "no polyps"
 
 
-def resamples_patients(outcomes: Sequence[Marks]) -> bool:
-    return len({marks.case.patient for marks in outcomes}) >= MIN_PATIENTS_TO_RESAMPLE
+def resamples_patients(matched: Sequence[Marks]) -> bool:
+    return len({marks.case.patient for marks in matched}) >= MIN_PATIENTS_TO_RESAMPLE
 
 
-def froc(outcomes: Sequence[Marks], selection: Selection) -> Curve:
+def _pooled(each: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The logits of all cases, highest first, and the case of each."""
+    logits, owners = np.concatenate(each), np.repeat(np.arange(len(each)), [len(own) for own in each])
+    order = np.argsort(-logits, kind="stable")
+    return logits[order], owners[order]
+
+
+def froc(matched: Sequence[Marks], selection: Selection) -> Curve:
     """The bootstrap draws patients, or cases where there are too few patients to draw from."""
-    by_patient = resamples_patients(outcomes)
-    groups = [marks.case.patient for marks in outcomes] if by_patient else np.arange(len(outcomes))
-    weights = np.vstack([np.ones(len(outcomes)), group_resamples(groups, RESAMPLES)])
-
-    def pooled(each: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        logits, owners = np.concatenate(each), np.repeat(np.arange(len(each)), [len(own) for own in each])
-        order = np.argsort(-logits, kind="stable")
-        return logits[order], owners[order]
-
-    others, other_owners = pooled([marks.other_logits for marks in outcomes])
-    found, found_owners = pooled([polyp_logits(marks, selection) for marks in outcomes])
-    shares = np.array([marks.case.scan_share or scan_count([marks]) for marks in outcomes])
+    groups = [marks.case.patient for marks in matched] if resamples_patients(matched) else np.arange(len(matched))
+    weights = np.vstack([np.ones(len(matched)), group_resamples(groups, RESAMPLES)])
+    false, false_owners = _pooled([marks.false_logits for marks in matched])
+    found, found_owners = _pooled([marks.polyp_logits[selected(marks, selection)] for marks in matched])
+    shares = np.array([scan_count([marks]) for marks in matched])
     curves = np.full((len(weights), len(RATES)), np.nan)
     for curve, weight in zip(curves, weights, strict=True):
-        first_too_many = np.searchsorted(np.cumsum(weight[other_owners]), RATES * (weight @ shares), side="right")
-        thresholds = np.append(others, -np.inf)[first_too_many]
+        first_too_many = np.searchsorted(np.cumsum(weight[false_owners]), RATES * (weight @ shares), side="right")
+        thresholds = np.append(false, -np.inf)[first_too_many]
         if total := weight[found_owners].sum():
             curve[:] = (found > thresholds[:, None]) @ weight[found_owners] / total
     return Curve(len(found), curves)

@@ -3,10 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from napari_polypcad.ct.learning.evaluation.figures import TABLE_RATES
 from napari_polypcad.ct.learning.evaluation.measuring import RATES, Curve
 from napari_polypcad.documents.pages import Block, Picture, Table
-
-TABLE_RATES = (1, 1.5, 3, 4)
 
 
 def froc_blocks(title: str, curves: dict[str, Curve], polyps: str) -> list[Block]:
@@ -20,7 +19,7 @@ def froc_blocks(title: str, curves: dict[str, Curve], polyps: str) -> list[Block
         axes.plot(RATES, 100 * curve.sensitivity, label=name.replace("$", r"\$"))
         axes.fill_between(RATES, *(100 * curve.interval), alpha=0.15)
     axes.set(
-        xlabel="Other marks a scan",
+        xlabel="False positives per scan",
         ylabel="Sensitivity (%)",
         title=f"{title} ({polyps})",
         xlim=(0, RATES[-1]),
@@ -31,7 +30,7 @@ def froc_blocks(title: str, curves: dict[str, Curve], polyps: str) -> list[Block
     rows = [(name, curve.polyps, *map(curve.at, TABLE_RATES)) for name, curve in curves.items()]
     return [
         Picture.of_figure(figure),
-        Table((title, polyps.capitalize(), *(f"At {rate} marks" for rate in TABLE_RATES)), rows),
+        Table((title, polyps.capitalize(), *(f"At {rate} false positives" for rate in TABLE_RATES)), rows),
     ]
 
 
