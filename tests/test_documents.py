@@ -8,7 +8,7 @@ import pytest
 import typst
 
 from napari_polypcad.documents import pdf
-from napari_polypcad.documents.pages import Box, Bullets, Facts, Heading, PageBreak, Picture, Table, write_html
+from napari_polypcad.documents.pages import Box, Bullets, Facts, Heading, Picture, Table, write_html
 
 MARKUP = '#read("x") $a$ *b* <img src="http://x"> & @ref'
 NAMES = ["Zoë", "Παπαδόπουλος", "Иванов", "山田太郎", "张伟", "김민준", "محمد", "כהן", "สมชาย", "शर्मा", "দাস", "குமார்"]
@@ -40,14 +40,14 @@ def test_text_stays_text_in_a_pdf(tmp_path):
 
 
 def test_every_page_has_its_number_and_the_footer(tmp_path):
-    blocks = ["first", PageBreak(), Table(["Row"], [[n] for n in range(80)])]
+    blocks = [Table(["Row"], [[n] for n in range(130)])]
     pdf.write_pdf(tmp_path / "r.pdf", "Title", blocks, footer="Doe, Jane")
     texts = pages(tmp_path / "r.pdf")
     assert len(texts) == 3
     for number, text in enumerate(texts, 1):
         assert f"Page {number} of 3" in text
         assert "Doe, Jane" in text
-        assert ("Row" in text) == (number > 1)
+        assert "Row" in text
 
 
 def test_our_own_fonts_have_a_glyph_for_each_script(monkeypatch):

@@ -61,11 +61,6 @@ class Box:
 
 
 @dataclass(frozen=True)
-class PageBreak:
-    """In a PDF, what follows starts a page."""
-
-
-@dataclass(frozen=True)
 class Picture:
     png: bytes
     caption: str = ""
@@ -81,7 +76,7 @@ class Picture:
         return cls(stream.getvalue(), caption)
 
 
-Block = str | Heading | Table | Facts | Bullets | Box | PageBreak | Picture
+Block = str | Heading | Table | Facts | Bullets | Box | Picture
 """A plain string is a paragraph."""
 
 
@@ -102,8 +97,6 @@ def _html(block: Block) -> str:
             return "<ul>" + "".join(f"<li>{escape(item)}</li>" for item in items) + "</ul>"
         case Box(headline, lines):
             return f"<aside><p><strong>{escape(headline)}</strong></p>{''.join(map(_html, lines))}</aside>"
-        case PageBreak():
-            return ""
         case Picture(png, caption):
             image = f'<img alt="{escape(caption)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
             return f"<figure>{image}<figcaption>{escape(caption)}</figcaption></figure>"

@@ -13,7 +13,7 @@ from typing import Any
 import typst
 
 from napari_polypcad.documents.fonts import FAMILIES, font_folders
-from napari_polypcad.documents.pages import Block, Box, Bullets, Facts, Heading, PageBreak, Picture, Table
+from napari_polypcad.documents.pages import Block, Box, Bullets, Facts, Heading, Picture, Table
 from napari_polypcad.storage.files import replacing
 
 # The blocks arrive as JSON strings, which Typst never reads as markup.
@@ -34,7 +34,7 @@ _TEMPLATE = """
 
 #text(15pt, weight: "bold", report.title)
 
-#for part in report.parts {
+#let shown(part) = {
   if part.kind == "heading" {
     heading(part.text)
   } else if part.kind == "table" {
@@ -54,8 +54,6 @@ _TEMPLATE = """
       par(text(10.5pt, weight: "bold", part.headline))
       for line in part.lines { par(line) }
     })
-  } else if part.kind == "break" {
-    pagebreak(weak: true)
   } else if part.kind == "pictures" {
     let cells = part.pictures.map(picture => block(breakable: false, {
       block(below: 3pt, image(picture.file, width: 100%))
@@ -65,6 +63,15 @@ _TEMPLATE = """
   } else {
     par(part.text)
   }
+}
+
+// A section that is shorter than half a page is not split.
+#for section in report.sections {
+  let body = section.map(shown).join()
+  layout(page => {
+    let is_long = measure(body, width: page.width).height > page.height / 2
+    block(body, width: 100%, breakable: is_long, above: 1.5em)
+  })
 }
 """
 _FEWEST_COLUMNS, _MOST_COLUMNS = 3, 4
@@ -82,8 +89,6 @@ def _part(block: Block) -> dict[str, Any]:
             return {"kind": "bullets", "items": list(items)}
         case Box(headline, lines):
             return {"kind": "box", "headline": headline, "lines": list(lines)}
-        case PageBreak():
-            return {"kind": "break"}
         case _:
             return {"kind": "paragraph", "text": block}
 
@@ -104,11 +109,21 @@ def _parts(blocks: Sequence[Block], folder: Path) -> Iterator[dict[str, Any]]:
         yield {"kind": "pictures", "pictures": pictures, "columns": columns}
 
 
+def _sections(parts: Iterator[dict[str, Any]]) -> list[list[dict[str, Any]]]:
+    """Each but the first starts with a heading."""
+    sections: list[list[dict[str, Any]]] = []
+    for part in parts:
+        if part["kind"] == "heading" or not sections:
+            sections.append([])
+        sections[-1].append(part)
+    return sections
+
+
 def pdf_bytes(title: str, blocks: Sequence[Block], *, footer: str = "") -> bytes:
     """The blocks on A4 pages, each with `footer` and its page number."""
     with tempfile.TemporaryDirectory(prefix="polypcad-") as name:
         folder = Path(name)
-        report = {"title": title, "footer": footer, "fonts": FAMILIES, "parts": list(_parts(blocks, folder))}
+        report = {"title": title, "footer": footer, "fonts": FAMILIES, "sections": _sections(_parts(blocks, folder))}
         # A file name that is not UTF-8 holds lone surrogates.
         (folder / "report.json").write_text(json.dumps(report, ensure_ascii=False), "utf-8", errors="replace")
         (folder / "report.typ").write_text(_TEMPLATE, "utf-8")

@@ -13,7 +13,7 @@ from napari_polypcad.ct.scan import triple
 
 INSIDE = "Inside"
 _MEASURING_WINDOW = "Wide"
-_SIDE_PX = 320
+_SIDE_PX = 240
 _SMALLEST_FIELD_MM, _FIELD_IN_DIAMETERS = 60, 3
 _IN_PLANE_MM = 0.6  # half a slice, as CT colonography is reconstructed
 

@@ -15,7 +15,7 @@ from napari_polypcad.ct.reporting.categories import (
 from napari_polypcad.ct.reporting.conclusions import Confirmation, Extracolonic
 from napari_polypcad.ct.reporting.limitations import limitations
 from napari_polypcad.ct.reporting.suggestion import Suggestion, suggest
-from napari_polypcad.ct.reporting.unseen import unseen_segments
+from napari_polypcad.ct.reporting.unseen import searched_share, unseen_segments
 from napari_polypcad.ct.reporting.wording import label_of, listed, sentence_case, time_in_words
 from napari_polypcad.ct.review.lesions import Lesion, Sighting
 from napari_polypcad.ct.review.position import Position
@@ -24,6 +24,7 @@ from napari_polypcad.ct.scan import Details
 
 TITLE = "CT colonography report (research use)"
 FORMAT, FORMAT_VERSION = "polypcad report", 1
+_SEGMENT_IN_WORDS = {None: "segment not known", "rectum": "rectum", "cecum": "cecum"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +46,11 @@ class Finding:
 
     @property
     def description(self) -> str:
-        """As in `8 mm sessile polyp, sigmoid`."""
+        """As in `8 mm sessile polyp, sigmoid colon`."""
         size = "unmeasured" if self.size_mm is None else f"{self.size_mm} mm"
         what = f"{self.shape} {self.kind}" if self.shape and self.shape != self.kind else self.kind
-        return f"{size} {what}, {self.segment or 'segment not known'}"
+        place = _SEGMENT_IN_WORDS.get(self.segment, f"{self.segment} colon")
+        return f"{size} {what}, {place}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,7 +190,13 @@ def report_record(report: Report) -> dict[str, Any]:
         "open_marks": [_finding_record(report, mark) for mark in report.open_marks],
         "reader": report.study.reader,
         "positions": [
-            {"position": report.label(each), "in_reach": each.scan is not None, "model": each.model_name}
+            {
+                "position": report.label(each),
+                "in_reach": each.scan is not None,
+                "model": each.model_name,
+                "wall_searched": searched_share(each),
+                "wall_flown": each.coverage,
+            }
             for each in report.study.positions
         ],
         "format": FORMAT,

@@ -1,5 +1,6 @@
 """The report as blocks, for HTML and PDF: first all that a referrer acts on, then pictures and technique."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from importlib.metadata import version
@@ -10,7 +11,8 @@ from napari_polypcad.ct.pictures.overview import draw_overview
 from napari_polypcad.ct.reporting.categories import EXTRACOLONIC
 from napari_polypcad.ct.reporting.key_images import draw_key_images
 from napari_polypcad.ct.reporting.model import Finding, Report
-from napari_polypcad.ct.reporting.wording import NOT_KNOWN, day_in_words, listed, sentence_case, time_in_words
+from napari_polypcad.ct.reporting.unseen import searched_share
+from napari_polypcad.ct.reporting.wording import NOT_KNOWN, day_in_words, sentence_case, time_in_words
 from napari_polypcad.ct.review.lesions import Sighting
 from napari_polypcad.ct.review.marks import VERDICT_RGB, Verdict
 from napari_polypcad.ct.review.position import Position
@@ -22,7 +24,9 @@ from napari_polypcad.storage.home import now
 
 _SEXES = {"M": "male", "F": "female", "O": "other"}
 _PLACE = ("Position", "Segment", "From rectum", "Slice")
-_MAP_PX = (330, 380)
+_MAP_PX = (280, 320)
+_ATTENUATION_FROM_MM = 7
+"""In a smaller polyp the gas or fluid around it blurs into the middle."""
 
 
 def _patient(details: Details) -> list[tuple[str, str]]:
@@ -32,13 +36,26 @@ def _patient(details: Details) -> list[tuple[str, str]]:
     return [("Patient", " · ".join(filter(None, who))), ("Examined", examined)]
 
 
+def _percent(share: float) -> str:
+    """Rounded down, so that 100% means all."""
+    return f"{math.floor(100 * share)}%"
+
+
+def _coverage(position: Position) -> str:
+    searched = searched_share(position)
+    words = "share of the wall searched not known" if searched is None else f"{_percent(searched)} of the wall searched"
+    return words + (f", {_percent(position.coverage)} seen in the fly-through" if position.coverage else "")
+
+
 def _heading_facts(report: Report) -> Facts:
     study = report.study
     pairs = [pair for details in report.patients for pair in _patient(details)]
     if not (report.patients or report.anonymous):
         pairs.append(("Files", ", ".join(position.name for position in study.acquisitions)))
-    postures = [report.label(each) if each.posture else "not stated" for each in study.acquisitions]
-    pairs += [("Positions", listed(postures)), ("Reader", study.reader), ("Written", time_in_words(now()))]
+    for position in study.acquisitions:
+        name = report.label(position) if position.posture else f"{report.label(position)}, position not stated"
+        pairs.append((sentence_case(name), _coverage(position)))
+    pairs += [("Reader", study.reader), ("Written", time_in_words(now()))]
     return Facts([(label, value) for label, value in pairs if value])
 
 
@@ -95,11 +112,14 @@ def _size(sighting: Sighting) -> str:
 
 
 def _attenuation(sighting: Sighting) -> str:
-    """At the middle of a polyp. The middle of a mass around the lumen may be gas."""
+    """At the middle of a polyp that the detector outlined. The middle of a mass around the lumen may be gas."""
     scan, row = sighting.position.scan, sighting.row
-    if scan is None or row.size_mm is None or "mass" in (row.kind, row.mark.shape):
+    size_mm = row.mark.size_mm
+    if scan is None or size_mm is None or "mass" in (row.kind, row.mark.shape):
         return NOT_KNOWN
-    return f"{attenuation_hu(scan, row.centre_lps_mm, row.size_mm)[0]:.0f} HU"
+    if size_mm < _ATTENUATION_FROM_MM:
+        return "too small to measure"
+    return f"{attenuation_hu(scan, row.centre_lps_mm, size_mm)[0]:.0f} HU"
 
 
 def _finding(report: Report, finding: Finding) -> Iterator[Block]:
@@ -135,13 +155,11 @@ def _changed_settings(settings: Settings) -> str:
 
 
 def _technique(report: Report, position: Position) -> Iterator[Block]:
-    yield Heading(f"Technique and wall coverage: {report.label(position)}")
-    detection, coverage = position.detection, position.coverage
+    yield Heading(f"Technique and quality: {report.label(position)}")
+    detection = position.detection
     pairs = [] if report.anonymous else [("Series", position.name)]
     if detection:
         pairs.append(("Lumen", f"{detection.lumen_ml:.0f} ml"))
-    flown = f"{coverage:.0%} of the wall came into view" if coverage else "not used"
-    pairs.append(("Fly-through", flown))
     if position.is_searched:
         fingerprint = f" ({detection.model_fingerprint})" if detection else ""
         pairs.append(("Detector", f"model {position.model_name}{fingerprint}"))

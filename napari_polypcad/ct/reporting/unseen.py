@@ -34,6 +34,17 @@ def _turning_over_clears(rows: list[tuple[Position, SegmentQuality]]) -> bool:
     )
 
 
+def searched_share(position: Position) -> float | None:
+    """Of the position's wall, from 0 to 1: what is open, imaged and not under untagged fluid.
+
+    None unless every segment is identified, since it is then not known how much colon there is.
+    """
+    rows = position.quality
+    if not rows or not all(row.is_located and row.length_mm for row in rows):
+        return None
+    return round(sum(row.seen_share * row.length_mm for row in rows) / sum(row.length_mm for row in rows), 3)
+
+
 def unseen_segments(study: Study) -> list[UnseenSegment]:
     """The segments that are collapsed, unimaged, under untagged fluid or not identified in every searched position."""
     tables = [(position, position.quality) for position in study.acquisitions if position.quality]
@@ -43,5 +54,5 @@ def unseen_segments(study: Study) -> list[UnseenSegment]:
         if not rows or any(row.is_readable for _, row in rows) or _turning_over_clears(rows):
             continue
         why = "; ".join(f"{label_of(study, position)}: {', '.join(row.limitations())}" for position, row in rows)
-        unseen.append(UnseenSegment(segment, why, all(row.is_located for _, row in rows)))
+        unseen.append(UnseenSegment(segment, why, all(row.is_located and row.length_mm > 0 for _, row in rows)))
     return unseen

@@ -76,7 +76,8 @@ def test_html_and_pdf_say_what_a_referrer_needs(tmp_path, reviewed, anonymous):
         "Not fully seen in any position",
         "50% of the wall under untagged fluid",
         "E3: work-up may be warranted",
-        "supine",
+        "Supine",
+        "50% of the wall searched",
     ):
         assert words in pages[0]
         assert words in html

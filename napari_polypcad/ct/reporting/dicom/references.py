@@ -124,7 +124,7 @@ def is_placed_by_headers(position: Position) -> bool:
         points = (corners[:, None] + edges).reshape(-1, 3)
     except ValueError:
         return False
-    extent = scan.grid.to_lps([(0, 0, 0), np.subtract(scan.hu.shape, 1)])
+    extent = scan.grid.to_lps(np.array([(1, 1, 1), scan.hu.shape]) - 1)
     return np.allclose([points.min(axis=0), points.max(axis=0)], extent, atol=_SAME_EXTENT_MM)
 
 

@@ -81,8 +81,10 @@ def _sighting(report: Report, finding: Finding, sighting: Sighting) -> hd.sr.Con
         "finding_sites": [hd.sr.FindingSite(SITES[finding.segment])],
         "algorithm_id": None if row.mark.added else algorithm,
         "measurements": measurements or None,
-        "qualitative_evaluations": [hd.sr.QualitativeEvaluation(*pair) for pair in evaluations if pair[1]] or None,
+        "qualitative_evaluations": [hd.sr.QualitativeEvaluation(name, code) for name, code in evaluations if code]
+        or None,
     }
+    group: hd.sr.ContentSequence
     if image and position.scan:
         frame_of_reference = position.scan.headers[0].FrameOfReferenceUID
         point = hd.sr.ImageRegion3D(hd.sr.GraphicTypeValues3D.POINT, np.array([row.centre_lps_mm]), frame_of_reference)

@@ -26,7 +26,7 @@ _AFTER_VERDICTS_MS = 300
 
 
 def _details(studies: Sequence[ListedStudy], progress: Progress) -> dict[ListedStudy, Details]:
-    details = {}
+    details: dict[ListedStudy, Details] = {}
     for study in studies:
         progress("Reading names", len(details) / len(studies))
         details[study] = study.details()
