@@ -1,9 +1,12 @@
 """A real napari window with the CT widget, driven as a reader would."""
 
-from qtpy.QtCore import QPoint, Qt
-from qtpy.QtGui import QKeySequence
+import numpy as np
+from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
+from qtpy.QtGui import QImage, QKeySequence, QMouseEvent, QWheelEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
+
+LEFT, NO_BUTTON, NO_KEYS = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
 
 
 class Window:
@@ -19,13 +22,14 @@ class Window:
         self.qtbot.waitUntil(self.frame.isActiveWindow)
 
     def settle(self):
+        QApplication.processEvents()  # a view asks for what it lacks as it is painted
         self.qtbot.waitUntil(lambda: not self.widget.busy, timeout=300_000)
         self.qtbot.wait(30)
 
     def open(self, *paths, find=True):
         self.widget.open_paths(list(paths))
         self.settle()
-        if find:
+        if find and self.widget.find_button.isVisible():
             self.widget.find_button.click()
             self.settle()
 
@@ -34,20 +38,46 @@ class Window:
             QTest.keySequence(QApplication.focusWidget() or self.frame, QKeySequence(key))
             QApplication.processEvents()
 
-    def click(self, view, xy):
-        QTest.mouseClick(view, Qt.MouseButton.LeftButton, pos=QPoint(*map(round, xy)))
+    def _mouse(self, view, kind, xy, button, held, keys=NO_KEYS):
+        place = QPointF(*map(float, np.rint(xy)))
+        QApplication.sendEvent(view, QMouseEvent(kind, place, place, button, held, keys))
 
-    def drag(self, view, start, end):
-        self.qtbot.mousePress(view, Qt.MouseButton.LeftButton, pos=QPoint(*map(round, start)))
-        view.dragged.emit(*map(float, end), float(end[0] - start[0]), float(end[1] - start[1]))
-        self.qtbot.mouseRelease(view, Qt.MouseButton.LeftButton, pos=QPoint(*map(round, end)))
+    def hover(self, view, xy):
+        self._mouse(view, QEvent.Type.MouseMove, xy, NO_BUTTON, NO_BUTTON)
+
+    def drag(self, view, start, end, button=LEFT, keys=NO_KEYS):
+        self._mouse(view, QEvent.Type.MouseButtonPress, start, button, button, keys)
+        self._mouse(view, QEvent.Type.MouseMove, end, NO_BUTTON, button, keys)
+        self._mouse(view, QEvent.Type.MouseButtonRelease, end, button, NO_BUTTON, keys)
+        QApplication.processEvents()
+
+    def click(self, view, xy):
+        self.drag(view, xy, xy)
+
+    def double_click(self, view, xy):
+        self.click(view, xy)
+        self._mouse(view, QEvent.Type.MouseButtonDblClick, xy, LEFT, LEFT)
+        self._mouse(view, QEvent.Type.MouseButtonRelease, xy, LEFT, NO_BUTTON)
+        QApplication.processEvents()
+
+    def wheel(self, view, notches, keys=NO_KEYS):
+        place, turn = QPointF(20, 20), QPoint(0, round(120 * notches))
+        event = QWheelEvent(place, place, QPoint(), turn, NO_BUTTON, keys, Qt.ScrollPhase.NoScrollPhase, False)
+        QApplication.sendEvent(view, event)
+        QApplication.processEvents()
+
+    def pixels(self, view):
+        """What a widget shows, as RGB."""
+        image = view.grab().toImage().convertToFormat(QImage.Format.Format_RGBA8888)
+        data = image.constBits().asstring(image.sizeInBytes())
+        return np.frombuffer(data, np.uint8).reshape(image.height(), image.width(), 4)[..., :3].astype(int)
 
     def rows(self):
         rows = self.widget.review.gallery.list
         return [rows.item(n).text() for n in range(rows.count())]
 
     def verdicts(self):
-        return [entry.mark.verdict for entry in self.session.order()]
+        return [row.mark.verdict for row in self.session.selection.listed]
 
     def layer_names(self):
         return [layer.name for layer in self.viewer.layers]

@@ -10,6 +10,12 @@ from napari_polypcad.ct.geometry.directions import sphere_directions
 from napari_polypcad.ct.geometry.raycast import cast, unit
 from napari_polypcad.ct.geometry.sampling import sample_points
 
+# These frame a picture, and were set by eye.
+_FRAME_SIZES, _MARGIN_MM = 0.85, 5.0
+_VIEW_ANGLES_DEG = (55, 115)
+_OBLIQUE_DEG = 35
+_LUMEN_WITHIN_MM, _ENOUGH_ROOM_MM, _ROOM_USED = 6, 100, 0.8
+
 
 def _upright(forward: np.ndarray, up: np.ndarray | None = None) -> np.ndarray:
     if up is None or abs(up @ forward) > 0.99:
@@ -50,33 +56,48 @@ class Camera:
 
 def _room(wall: Wall, centre: np.ndarray, size_mm: float, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How far along each direction the lumen begins (inf if not at the lesion), and how far it then goes on."""
-    steps = np.arange(0, size_mm + 6, 0.5)
+    steps = np.arange(0, size_mm + _LUMEN_WITHIN_MM, 0.5)
     start, rays = wall.grid.to_index(centre), directions[:, ::-1]
     is_open = sample_points(wall.field, start + rays[:, None] * steps[:, None]) > wall.iso_level + 0.05
     begins = steps[is_open.argmax(axis=1)]
     depth, _ = cast(wall.field, wall.iso_level, start + rays * begins[:, None], rays)
-    return np.where(is_open.any(axis=1), begins, np.inf), np.minimum(depth, 100)
+    return np.where(is_open.any(axis=1), begins, np.inf), np.minimum(depth, _ENOUGH_ROOM_MM)
 
 
-def _wanted_mm(size_mm: float) -> float:
-    return 12 + 1.4 * size_mm
+def _half_frame_mm(size_mm: float, margin_mm: float) -> float:
+    return _FRAME_SIZES * size_mm + margin_mm
+
+
+def _wanted_mm(size_mm: float, margin_mm: float) -> float:
+    """The distance from which the frame fills a view angle that hardly distorts."""
+    return _half_frame_mm(size_mm, margin_mm) / np.tan(np.radians(_VIEW_ANGLES_DEG[0]) / 2)
 
 
 def camera_from(
-    wall: Wall, centre: np.ndarray, size_mm: float, direction: np.ndarray, up: np.ndarray | None = None
+    wall: Wall,
+    centre: np.ndarray,
+    size_mm: float,
+    direction: np.ndarray,
+    margin_mm: float = _MARGIN_MM,
+    up: np.ndarray | None = None,
 ) -> Camera | None:
     """Looking at a lesion from `direction`, as far off as the lumen allows; None if there is no lumen that way."""
     (begins,), (depth,) = _room(wall, centre, size_mm, direction[None])
     if begins == np.inf or depth < 1:
         return None
-    distance = min(_wanted_mm(size_mm), begins + 0.8 * depth)
-    view_angle_deg = float(np.clip(2 * np.degrees(np.arctan((5 + 0.85 * size_mm) / distance)), 50, 120))
-    return Camera.facing(centre + distance * direction, centre, view_angle_deg, up)
+    distance = min(_wanted_mm(size_mm, margin_mm), begins + _ROOM_USED * depth)
+    view_angle_deg = 2 * np.degrees(np.arctan(_half_frame_mm(size_mm, margin_mm) / distance))
+    return Camera.facing(centre + distance * direction, centre, float(np.clip(view_angle_deg, *_VIEW_ANGLES_DEG)), up)
 
 
-def camera_on(wall: Wall, centre: np.ndarray, axis: np.ndarray, size_mm: float) -> Camera | None:
-    """A free and slightly oblique view, which shows a lesion's height."""
+def camera_on(
+    wall: Wall, centre: np.ndarray, axis: np.ndarray, size_mm: float, margin_mm: float = _MARGIN_MM
+) -> Camera | None:
+    """A free and slightly oblique view, which shows a lesion's height, with `margin_mm` of wall around it."""
     directions = sphere_directions(200)
     begins, depth = _room(wall, centre, size_mm, directions)
-    merit = np.minimum(depth / _wanted_mm(size_mm), 1) - np.abs(directions @ axis - 0.85) - begins / (2 * size_mm + 8)
-    return camera_from(wall, centre, size_mm, directions[merit.argmax()])
+    has_room = np.minimum(depth / _wanted_mm(size_mm, margin_mm), 1)
+    is_off_angle = np.abs(directions @ axis - np.cos(np.radians(_OBLIQUE_DEG)))
+    passes_tissue = begins / (2 * (size_mm + _LUMEN_WITHIN_MM))
+    best = np.argmax(has_room - is_off_angle - passes_tissue)
+    return camera_from(wall, centre, size_mm, directions[best], margin_mm)

@@ -216,6 +216,6 @@ class CanvasPane(FlatPane):
         title = slices.slice_title(scan.scan, self.layers.plane_view(scan))
         self.write_titles(pen, scan, f"3D, {title.lower()}", cleansed=self.scenery.shown(scan) is not scan.scan)
         legend = display.legend() | {"ring": RING_RGB} if self._marks(scan) else {}
-        if (gas := self.layers.own.get(LEFT_OUT)) and gas.visible and len(gas.faces) > 1:
+        if (gas := self.layers.own.get(LEFT_OUT)) and gas.visible:
             legend["gas not searched"] = LEFT_OUT_RGB
         pen.legend(view.width - 5, view.height - 3, legend)

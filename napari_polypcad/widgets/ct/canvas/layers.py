@@ -8,18 +8,18 @@ import numpy as np
 from napari.layers import Image, Layer
 from qtpy.QtCore import QObject, Signal
 
-from napari_polypcad.ct.pictures.drawing import LEFT_OUT_RGB, RING_RGB
 from napari_polypcad.ct.pictures.slices import SliceView, window_limits
 from napari_polypcad.widgets.controls import delayed
 from napari_polypcad.widgets.ct.canvas import orientation, overlays
-from napari_polypcad.widgets.ct.canvas.overlays import LEFT_OUT, LUMEN, MARKS, MESH, PATCHES, PLANE, RINGS
+from napari_polypcad.widgets.ct.canvas.filler import Filler
+from napari_polypcad.widgets.ct.canvas.overlays import LUMEN, MARKS, PATCHES, PLANE, RINGS
 from napari_polypcad.widgets.ct.reader import METADATA_KEY, ct_layers
 from napari_polypcad.widgets.ct.state.open_scan import OpenScan
 from napari_polypcad.widgets.ct.state.scenery import Scenery
 from napari_polypcad.widgets.jobs import when_destroyed
 
 _SETTLE_MS = 120
-_MAX_SURFACES = 40  # of a longer list, the rest have their rings and labels only
+_HINTS = "Wheel: page    Drag: pan or turn    Right drag: window    Ctrl+wheel: zoom    Double click: enlarge"
 _HU_RANGE = (-1024, 3071)
 
 
@@ -64,6 +64,7 @@ class Layers(QObject):
         self._timer.stop()
         self._unsubscribe()
         self._remove_own()
+        self.viewer.help = ""
         if self._is_on_stage and (ct := self.active_ct()):
             self.viewer.dims.ndisplay = 2
             orientation.orient(self.viewer)
@@ -78,8 +79,9 @@ class Layers(QObject):
         return self.viewer.dims.ndisplay == 2
 
     def set_on_stage(self, on: bool) -> None:
-        self._is_on_stage = on
+        self._is_on_stage, self.viewer.help = on, ""
         if on:
+            self._unselect()
             self._update_soon()
         else:
             self._timer.stop()
@@ -116,6 +118,8 @@ class Layers(QObject):
         self._deleted.clear()
         if not ct_layers(self.viewer):
             self._remove_own()
+        elif self._is_on_stage:
+            self._unselect()
         self._hide(*overlays.NAMES)
         self._show_ct()
         self._update_soon()
@@ -178,27 +182,34 @@ class Layers(QObject):
             self._filled.pop("slice", None)
         for name in overlays.NAMES if scan.detection else (PLANE,):
             if name not in self.own and name not in self._deleted:
-                self._add(name, ct)
+                self._add(name)
                 yield
         # All in one step, so that the canvas is drawn once.
+        forward = np.cross(*orientation.screen_directions(self.viewer)).round(2)
+        filler = Filler(self.scenery, scan, self.plane_view(scan), forward, self._filled)
         for name, layer in self.own.items():
-            is_ready = self._fill(name, layer, scan)
+            is_ready = (name == LUMEN or not self.is_flat) and filler.fill(name, layer)
             is_switched_on = self.focus.display.patches or name not in (RINGS, PATCHES, MARKS)
-            wanted = is_ready and is_switched_on and name != LUMEN and not self.is_flat
+            wanted = is_ready and is_switched_on and name != LUMEN
             # Only when what is wanted changes, so that a layer which the user hid stays hidden.
             if layer.metadata.get("wanted", False) != wanted:
                 layer.visible = layer.metadata["wanted"] = wanted
             layer.editable = False
         self.camera_moved.emit()
 
-    def _add(self, name: str, ct: Image) -> None:
+    def _add(self, name: str) -> None:
         layers, layer = self.viewer.layers, overlays.new_layer(name)
         above = [
             layers.index(self.own[each]) for each in overlays.NAMES[overlays.NAMES.index(name) :] if each in self.own
         ]
         layers.insert(min(above, default=len(layers)), layer)
         self.own[name] = layer
-        layers.selection.active = ct
+        self._unselect()
+
+    def _unselect(self) -> None:
+        """napari's own keys would move or delete a selected layer, and its hints would take the place of ours."""
+        self.viewer.layers.selection.clear()
+        self.viewer.help = _HINTS
 
     def _update_ct(self, scan: OpenScan, ct: Image) -> None:
         if ct.data is not (shown := self.scenery.shown(scan).hu):
@@ -210,55 +221,3 @@ class Layers(QObject):
         dims.set_point(range(dims.ndim - 3, dims.ndim), self.focus.crosshair[::-1].tolist())
         self._filled["slice"] = True
         self._show_ct()
-
-    def _fill(self, name: str, layer: Any, scan: OpenScan) -> bool:
-        """Bring a layer up to date. Returns whether it has something to show."""
-        display, crosshair = self.focus.display, self.focus.crosshair
-        forward = np.cross(*orientation.screen_directions(self.viewer)).round(2)
-        plane, rows = self.plane_view(scan), self.focus.marks_in(scan) if scan.detection else []
-        placing = scan.key, plane.name, plane.centre_lps_mm.round(1).tobytes()
-
-        def is_stale(*sources: object) -> bool:
-            before, self._filled[name] = self._filled.get(name), sources
-            return before != sources
-
-        if name == PLANE:
-            shown = self.scenery.shown(scan)
-            if not self.is_flat and is_stale(placing, id(shown), display.window):
-                overlays.fill_plane(layer, shown, plane, display.window)
-        elif name == LUMEN:
-            mask = self.scenery.lumen_mask(scan)
-            if mask is not None and is_stale(id(mask)):
-                layer.data, layer.translate = mask, scan.found.wall.grid.origin_mm
-        elif name == MESH:
-            if (glass := self.scenery.glass(scan)) is None:
-                return False
-            if not self.is_flat and is_stale(shell := glass[0], placing, forward.tobytes(), display.mesh_by_shape):
-                rgb = overlays.shape_colours(glass[1]) if display.mesh_by_shape else overlays.COLON_RGB
-                overlays.fill_surface(
-                    layer, [(shell.mesh, overlays.glass_colours(shell, rgb, forward, plane))], crosshair
-                )
-        elif name == LEFT_OUT:
-            if (gas := self.scenery.left_out(scan)) is None:
-                return False
-            if not self.is_flat and is_stale(gas, placing, forward.tobytes()):
-                colours = overlays.glass_colours(gas, LEFT_OUT_RGB, forward, plane)
-                overlays.fill_surface(layer, [(gas.mesh, colours)], crosshair)
-        elif name == MARKS:
-            if is_stale([(row.centre_lps_mm.tobytes(), row.extent_mm, display.colour_of(row)) for row in rows]):
-                overlays.fill_marks(layer, rows, [display.colour_of(row) for row in rows])
-            return bool(rows)
-        else:
-            is_patch, chosen = name == PATCHES, self.session.current
-            parts = [
-                (
-                    self.scenery.patch_and_ring(scan, row.candidate)[not is_patch],
-                    display.colour_of(row) if is_patch else RING_RGB,
-                )
-                for n, row in enumerate(rows)
-                if row.candidate and (n < _MAX_SURFACES or row is chosen)
-            ]
-            if is_stale(parts, forward.tobytes()):
-                coloured = [(shell.mesh, overlays.solid_colours(shell, rgb, forward)) for shell, rgb in parts]
-                overlays.fill_surface(layer, coloured, crosshair)
-        return True

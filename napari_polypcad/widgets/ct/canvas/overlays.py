@@ -25,12 +25,16 @@ PLANE, LEFT_OUT, MESH, RINGS, PATCHES, MARKS, LUMEN = NAMES = (
 COLON_RGB = (255, 170, 140)
 MARK_MARGIN_MM = 7
 _BY_SHAPE_RGB = np.array([(255, 25, 13), (255, 180, 50), (230, 230, 205), (140, 185, 205), (50, 75, 180)])
-_PLANE_OPACITY = 0.62
-_BEHIND_PLANE = 0.45
+_PLANE_OPACITY = 0.55
+_BEHIND_PLANE = 0.6
+_GLINT = 0.25
 _NOTHING = np.zeros((3, 3), np.float32), np.array([[0, 1, 2]], np.int32)
 """A triangle with no area: napari cannot draw a surface with none at all."""
 _CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], np.float32)
 _MAX_TEXTURE = 512
+
+Painted = tuple[Mesh, np.ndarray]
+"""With RGBA from 0 to 1 for each vertex."""
 
 
 def new_layer(name: str) -> Layer:
@@ -64,11 +68,14 @@ def fill_plane(layer: Surface, scan: Scan, view: SliceView, window: Window) -> N
     layer.texture = np.repeat(windowed(slice_values(scan, view), window)[..., None], 3, axis=2)
 
 
-def glass_colours(shell: Shell, rgb: RGB | np.ndarray, forward_lps: np.ndarray, plane: SliceView) -> np.ndarray:
-    """RGBA from 0 to 1 for each vertex."""
-    is_behind = plane.height_mm(shell.mesh.vertices) * (forward_lps @ plane.normal) > 0
+def glass(shell: Shell, rgb: RGB | np.ndarray, forward_lps: np.ndarray, plane: SliceView) -> Painted:
+    """Translucent, with the farthest triangles first, so that nearer loops lie over them."""
+    vertices, faces = shell.mesh.vertices, shell.mesh.faces
+    is_behind = plane.height_mm(vertices) * (forward_lps @ plane.normal) > 0
     opacity = glass_opacity(shell, forward_lps) * np.where(is_behind, _BEHIND_PLANE, 1)
-    return np.column_stack([np.broadcast_to(np.divide(rgb, 255), (len(opacity), 3)), opacity])
+    facing = shell.facing(forward_lps)[:, None]
+    lit = np.minimum(np.divide(rgb, 255) * (0.35 + 0.65 * facing) + _GLINT * facing**20, 1)
+    return Mesh(vertices, faces[np.argsort(-(vertices @ forward_lps)[faces[:, 0]])]), np.column_stack([lit, opacity])
 
 
 def shape_colours(shape_index: np.ndarray) -> np.ndarray:
@@ -77,24 +84,27 @@ def shape_colours(shape_index: np.ndarray) -> np.ndarray:
     return np.column_stack([np.interp(shape_index, stops, channel) for channel in _BY_SHAPE_RGB.T])
 
 
-def solid_colours(shell: Shell, rgb: RGB, forward_lps: np.ndarray) -> np.ndarray:
+def solid(shell: Shell, rgb: RGB, forward_lps: np.ndarray) -> Painted:
     light = 0.6 + 0.4 * shell.facing(forward_lps)
-    return np.column_stack([light[:, None] * np.divide(rgb, 255), np.ones(len(light))])
+    return shell.mesh, np.column_stack([light[:, None] * np.divide(rgb, 255), np.ones(len(light))])
 
 
-def fill_surface(layer: Surface, parts: Sequence[tuple[Mesh, np.ndarray]], somewhere_lps_mm: np.ndarray) -> None:
-    """With meshes and their vertices' colours. An empty layer is kept `somewhere` within the scan."""
+def fill_surface(layer: Surface, parts: Sequence[Painted], somewhere_lps_mm: np.ndarray) -> None:
+    """An empty layer is kept `somewhere` within the scan."""
     parts = [(mesh, colours) for mesh, colours in parts if len(mesh.faces)]
-    parts = parts or [(Mesh(_NOTHING[0] + somewhere_lps_mm, _NOTHING[1]), np.zeros((3, 4)))]
-    starts = np.cumsum([0] + [len(mesh.vertices) for mesh, _ in parts])
-    vertices = np.concatenate([mesh.vertices for mesh, _ in parts])[:, ::-1].astype(np.float32)
-    if not np.array_equal(vertices, layer.vertices):
+    meshes, colours = zip(
+        *parts or [(Mesh(_NOTHING[0] + somewhere_lps_mm, _NOTHING[1]), np.zeros((3, 4)))], strict=True
+    )
+    starts = np.cumsum([0] + [len(mesh.vertices) for mesh in meshes[:-1]])
+    vertices = np.concatenate([mesh.vertices for mesh in meshes])[:, ::-1].astype(np.float32)
+    faces = np.concatenate([mesh.faces + start for mesh, start in zip(meshes, starts, strict=True)])
+    # Hidden, the layer takes both changes before it is sliced and sent to the canvas.
+    was_visible, layer.visible = layer.visible, False
+    if not (np.array_equal(vertices, layer.vertices) and np.array_equal(faces, layer.faces)):
         layer.vertex_colors = None
-        layer.data = (
-            vertices,
-            np.concatenate([mesh.faces + start for (mesh, _), start in zip(parts, starts, strict=False)]),
-        )
-    layer.vertex_colors = np.concatenate([colours for _, colours in parts]).astype(np.float32)
+        layer.data = vertices, faces
+    layer.vertex_colors = np.concatenate(colours).astype(np.float32)
+    layer.visible = was_visible
 
 
 def fill_marks(layer: Points, rows: Sequence[MarkRow], colours: Sequence[RGB]) -> None:

@@ -1,10 +1,9 @@
 """What the reader must know before trusting the list: who the patient is, errors, and notes by importance."""
 
 import re
+import textwrap
 
-from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QMenu, QVBoxLayout, QWidget, QWidgetAction
-from superqt import QElidingLabel
 
 from napari_polypcad.ct.scan import Details
 from napari_polypcad.ct.settings import DEFAULTS
@@ -18,7 +17,7 @@ _IMPORTANCE = (
     r"may be missed|may mislead|missing|skip a loop",
     r"not searched|unsure|not known",
 )
-_NOTE_LINES = 2
+_SHOWN_LETTERS = 115  # about three lines
 _LIST_WIDTH = 420
 _SETTING_NAMES = {"motion": "smoothing", "fluid_hu": "tagged fluid", "scales_mm": "scales"}
 
@@ -33,7 +32,7 @@ def by_importance(notes: list[str]) -> list[str]:
 
 
 def _identity(details: Details) -> str:
-    day = f"{details.study_date.day} {details.study_date:%b %Y}" if details.study_date else ""
+    day = details.study_date.strftime("%d %b %Y").replace(" ", "\N{NO-BREAK SPACE}") if details.study_date else ""
     return " · ".join(filter(None, [details.patient_name, details.patient_id, day])) or "The files name no patient"
 
 
@@ -41,7 +40,6 @@ class PatientLine(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session, self.words = session, text_label()
-        self.words.setStyleSheet("font-weight: bold;")
         self.hidden = check_box("Hide", "Hide the patient's name, ID and date", lambda _: self._show())
         layout = QVBoxLayout(self)
         layout.setContentsMargins(2, 0, 2, 0)
@@ -56,17 +54,15 @@ class PatientLine(QWidget):
 
 
 class Notices(QWidget):
-    """Notes take two lines however many there are. The most important one shows, and a button lists them all."""
+    """Only the most important note shows, so that the list keeps its room. A button lists them all."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session, self.error, self.objection = session, text_label(), text_label()
         self.notes: list[str] = []
         self.error.setStyleSheet(ERROR_STYLE)
-        self.first_note, self.all_notes = QElidingLabel(), text_label()
-        self.first_note.setTextFormat(Qt.TextFormat.PlainText)
-        self.first_note.setWordWrap(True)
-        self.first_note.setStyleSheet(NOTE_STYLE)
+        self.first_note, self.all_notes = text_label(), text_label()
+        self.first_note.setStyleSheet(NOTE_STYLE + "font-size: 12px;")
         self.all_notes.setStyleSheet(NOTE_STYLE)
         self.all_notes.setFixedWidth(_LIST_WIDTH)
         self.more, menu = button("", "Read all the notes. They go into the report too", lambda: None), QMenu(self)
@@ -108,10 +104,10 @@ class Notices(QWidget):
         self.notes = self._gather()
         self._noting.setVisible(bool(self.notes))
         if self.notes:
-            self.first_note.setText(self.notes[0])
-            self.first_note.setFixedHeight(_NOTE_LINES * self.first_note.fontMetrics().lineSpacing() + 10)
+            self.first_note.setText(textwrap.shorten(self.notes[0], _SHOWN_LETTERS, placeholder="…"))
+            self.more.setVisible(self.notes != [self.first_note.text()])
             self.all_notes.setText("\n\n".join(self.notes))
             self.all_notes.setFixedHeight(self.all_notes.heightForWidth(_LIST_WIDTH))
-            self.more.setText(f"1/{len(self.notes)}")
+            self.more.setText(f"+{len(self.notes) - 1}" if len(self.notes) > 1 else "…")
         self.objection.setText(objection := self.session.objection)
         self._pairing.setVisible(bool(objection))

@@ -58,6 +58,13 @@ class Focus(QObject):
             self._keep_baseline()
         if self.display != before:
             self.restyled.emit()
+        if self.display.layout != before.layout and self.display.layout in (Layout.COMPARE, Layout.TUNE):
+            self._face_something()
+
+    def _face_something(self) -> None:
+        """These layouts are about one spot, so from the centreline they go to a mark."""
+        if self.place.target is None and (row := self.session.selection.first_waiting()):
+            self.session.selection.select(row)
 
     def toggle_tool(self, tool: Tool) -> None:
         self.restyle(tool=Tool.NONE if self.display.tool == tool else tool)
@@ -196,7 +203,8 @@ class Focus(QObject):
         place = self.place_in(scan)
         if place.camera and place.target and scan.detection:
             turned, target = place.camera.turned(right_deg, down_deg), place.target
-            camera = camera_from(scan.detection.wall, target.centre_lps_mm, target.size_mm, -turned.forward, turned.up)
+            spot = scan.detection.wall, target.centre_lps_mm, target.size_mm
+            camera = camera_from(*spot, -turned.forward, places.SURROUNDINGS_MM, turned.up)
             self.set_camera(scan, camera or place.camera)
         elif place.camera:
             self.set_camera(scan, place.camera.turned(-right_deg / 2, -down_deg / 2))

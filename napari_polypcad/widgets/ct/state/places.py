@@ -17,6 +17,8 @@ from napari_polypcad.ct.scan import Scan
 
 SPOT_SIZE_MM = 10.0
 """How much wall is framed where there is no mark."""
+SURROUNDINGS_MM = 14.0
+"""The wall that the inside view shows on each side of a spot, so that a fold can be followed."""
 _WALL_REACH_MM = np.arange(0, 6.1, 0.5)
 _ALONG_VIEW_DEG = 110
 
@@ -64,7 +66,8 @@ def facing(detection: Detection, lps_mm: np.ndarray, size_mm: float, axis_lps: n
     """Looking at a place on the wall."""
     axis = detection.wall.way_out(lps_mm) if axis_lps is None else axis_lps
     station_mm = float(detection.centreline.distance_mm(lps_mm + axis * size_mm / 2))
-    return Place(lps_mm, camera_on(detection.wall, lps_mm, axis, size_mm), Target(lps_mm, size_mm), station_mm)
+    camera = camera_on(detection.wall, lps_mm, axis, size_mm, SURROUNDINGS_MM)
+    return Place(lps_mm, camera, Target(lps_mm, size_mm), station_mm)
 
 
 def at_row(detection: Detection | None, row: MarkRow) -> Place:

@@ -66,10 +66,11 @@ class ToolBar(QWidget):
         self.window_choice = choice(
             WINDOWS, f"The CT window ({KEYS['window']}). Drag with the right button for any other"
         )
-        self.window_choice.setMinimumContentsLength(8)
+        self.window_choice.setFixedWidth(122)
         self.window_choice.setPlaceholderText("Custom")
         self.window_choice.textActivated.connect(lambda name: focus.restyle(window=WINDOWS[name]))
         self.plane_choice = choice(PLANES, "The plane of the whole slices", partial(self._restyle, "read_plane"))
+        self.plane_choice.setFixedWidth(96)
         more, menu = button("View", "More ways to show things, and the mouse and keys", lambda: None), QMenu(self)
         self.options = {name: menu.addAction(words, partial(self.flip, name)) for name, words in _MORE.items()}
         menu.addSeparator()
@@ -84,7 +85,7 @@ class ToolBar(QWidget):
         more.setMenu(menu)
         flow = QFlowLayout(self)
         flow.setContentsMargins(0, 2, 0, 0)
-        flow.setHorizontalSpacing(14)
+        flow.setHorizontalSpacing(12)
         flow.setVerticalSpacing(2)
         flow.addWidget(row(*self.layouts.values()))
         flow.addWidget(row(self.window_choice, self.plane_choice, *self.switches.values(), more))
@@ -153,7 +154,7 @@ class FlightBar(QWidget):
         self.position.valueChanged.connect(flying.stand_at)
         speed = _spin_box(5, 150, flying.speed_mm_s, " mm/s", "Speed")
         speed.valueChanged.connect(lambda value: setattr(flying, "speed_mm_s", value))
-        speed.setMinimumWidth(90)
+        speed.setFixedWidth(128)
         angle = _spin_box(60, 150, flying.view_angle_deg, "°", "View angle")
         angle.valueChanged.connect(lambda value: flying.steer(view_angle_deg=value))
         tooltip = "Colour wall that the flight has passed without showing it"

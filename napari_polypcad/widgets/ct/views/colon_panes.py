@@ -43,7 +43,7 @@ class MapPane(Pane):
             pen.ring(np.array([x, y]), 2, colour, 4)
             pen.write(x + 8, y, row.name, "lm", colour, 11)
         pen.ring(to_pixel(centreline.point_at(self.focus.place.station_mm)), 7, CROSSHAIR_RGB, 2)
-        pen.write(5, 3, position.label.capitalize(), size=13)
+        pen.write(5, 3, self.label_of(scan))
 
     def place_at(self, scan: OpenScan, xy: np.ndarray) -> np.ndarray | None:
         return None

@@ -24,7 +24,7 @@ _RAYS_IN_MOTION, _RAYS_AT_REST = 512 * 512, 1200 * 900
 _REST_AFTER_MS = 350
 _DEGREES_A_PIXEL = 0.4
 _VIEW_ANGLES_DEG = (20, 150)
-_TINT_STRENGTH = 0.22  # light, so that the polyp's own shading shows
+_TINT_STRENGTH = 0.42
 _HIDDEN_WITHIN_MM = 45  # along the colon
 _INSET_SHARE = 0.3
 
@@ -179,7 +179,7 @@ class InsidePane(Pane):
         pen.picture(self._inset[1], left, top, side, side)
         pen.frame(left, top, side, side, (0, 0, 0))
         pen.write(left + 4, top + 2, "Same lesion" if self.session.selection.is_paired else "Same lesion?", size=11)
-        pen.write(left + 4, top + side - 2, f"{self.session.position_of(other).label} {row.name}", "ld", size=11)
+        pen.write(left + 4, top + side - 2, f"{self.label_of(other).split(',')[0]} {row.name}", "ld", size=11)
         self._inset_box = QRectF(left, top, side, side)
 
     def shows(self, scan: OpenScan, row: MarkRow) -> bool:

@@ -101,9 +101,14 @@ class Pane(QWidget):
 
     def write_titles(self, pen: QtPen, scan: OpenScan, title: str, *, cleansed: bool) -> None:
         """Every picture says which position it shows, and whether its values are the scanner's."""
-        label = self.session.position_of(scan).label
-        pen.write(5, 3, f"{label[:1].upper()}{label[1:]} · {title}", size=13)
-        pen.write(5, 20, "cleansed" if cleansed else "original", colour=CAUTION_RGB if cleansed else TEXT_RGB, size=11)
+        words = f"{self.label_of(scan)}, {'cleansed' if cleansed else 'original'}"
+        pen.write(5, 3, title, size=13)
+        pen.write(5, 19, words, colour=CAUTION_RGB if cleansed else TEXT_RGB)
+
+    def label_of(self, scan: OpenScan) -> str:
+        """Never the file's name, which may be the patient's."""
+        posture = self.session.position_of(scan).posture
+        return posture.capitalize() if posture else f"Scan {self.session.scans.index(scan) + 1}, position not stated"
 
     def write_message(self, pen: QtPen, words: str) -> None:
         pen.write(self.width() / 2, self.height() / 2, words, "mm", size=13)
