@@ -165,10 +165,12 @@ def find_candidates(
 
     # The iso-surface lies inside the lumen and smoothing has moved it, so sizes come from the CT values.
     measured = retrace(outlines, lumen.field, HALF_HEIGHT, seeds.scales_mm)
-    blurred_mm, lengthwise = diameters(measured)[0], long_axes(measured)
+    smoothed_mm, lengthwise = diameters(outlines)[0], long_axes(measured)
+    # On a thin fold the CT values may not reach half height, and the walk is then lost.
+    blurred_mm = np.clip(diameters(measured)[0], smoothed_mm / 2, smoothed_mm * 2)
     sizes_mm = np.sqrt(np.maximum(blurred_mm**2 - _BLUR_MM**2, blurred_mm**2 / 4))
     centres = measured.tops - measured.axes * np.minimum(_CENTRE_DEPTH * heights(measured), sizes_mm / 2)[:, None]
-    to_rim_mm = np.hypot(diameters(outlines)[0] / 2, heights(outlines))
+    to_rim_mm = np.hypot(smoothed_mm / 2, heights(outlines))
     patches, paper_features = _patch_features(lumen, surface, seeds, sizes_mm, levels, progress)
     seed_features = _seed_features(surface, seeds, outlines.tops, sizes_mm)
 

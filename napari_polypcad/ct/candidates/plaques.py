@@ -25,7 +25,7 @@ _FAT_HU, _SOFT_HU = -90, 40
 _FAT_BELOW_HU, _GAS_BELOW_HU, _TAGGED_ABOVE_HU = -40, -250, 200
 _SMOOTHINGS = 4  # a blur of about 3 mm along the wall
 _MIN_ON_FAT = 0.1  # the share of the wall nearby whose thickness is known
-_EXCESSES_MM = (1.3, 2.2)  # over the scan's median; the second splits plaques that the first joins
+_EXCESSES_MM = (1.3, 2.1, 2.9)  # over the scan's median; the higher ones split plaques that the first joins
 _AREAS_MM2 = (25, 5000)
 
 
