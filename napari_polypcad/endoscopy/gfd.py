@@ -24,7 +24,19 @@ def _powers(base: np.ndarray, count: int) -> np.ndarray:
 
 
 def gfd(mask: np.ndarray) -> np.ndarray:
-    """(4, 9) magnitudes by radial and angular frequency; [0, 0] is the share of its bounding circle that is filled."""
+    """The generic Fourier descriptor of a shape (Zhang and Lu 2002), summed over its pixels.
+
+    Parameters
+    ----------
+    mask : (rows, columns) ndarray of bool
+        With at least two pixels set.
+
+    Returns
+    -------
+    descriptor : (4, 9) ndarray
+        Magnitudes by radial and angular frequency, which do not change with place, size or turning.
+        [0, 0] is the share of its bounding circle that the shape fills.
+    """
     offsets, _ = _offsets(mask)
     distance = np.abs(offsets)
     radius = distance.max()
@@ -36,7 +48,19 @@ def gfd(mask: np.ndarray) -> np.ndarray:
 
 
 def polar_raster(mask: np.ndarray, shape: tuple[int, int] = (64, 128)) -> np.ndarray:
-    """The shape unrolled about its centroid: rows from the centre to its farthest pixel, columns once round."""
+    """A shape unrolled about its centroid.
+
+    Parameters
+    ----------
+    mask : (rows, columns) ndarray of bool
+    shape : (int, int)
+        The numbers of radii and of angles.
+
+    Returns
+    -------
+    raster : ndarray of float32, of that shape
+        From 0 to 1. Rows run from the centre to the farthest pixel, and columns once round.
+    """
     offsets, centroid = _offsets(mask)
     turns = np.exp(2j * np.pi * np.arange(shape[1]) / shape[1])
     points = centroid + np.linspace(0, np.abs(offsets).max(), shape[0])[:, None] * turns

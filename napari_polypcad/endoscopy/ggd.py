@@ -20,12 +20,23 @@ class GgdFit:
     """Where the likelihood has no maximum between the bounds of β, as for flat pictures."""
 
 
-def ggd_density(x: np.ndarray, alpha: float, beta: float) -> np.ndarray:
-    return beta / (2 * alpha) * np.exp(-gammaln(1 / beta) - (np.abs(x) / alpha) ** beta)
-
-
 def fit_ggd(samples: np.ndarray, *, beta_bounds: tuple[float, float] = BETA_BOUNDS) -> GgdFit:
-    """Fit each row of (..., n) by Newton's method on log β, from the moment estimate, inside a shrinking bracket."""
+    """Fit the density β / (2αΓ(1/β)) · exp(−(|x|/α)^β) to many sets of samples at once.
+
+    It gives what `scipy.stats.gennorm.fit` does with `floc=0`, for all of a polyp's bands in one pass: Newton's method
+    on log β (Do and Vetterli 2002), from the moment estimate, inside a shrinking bracket.
+
+    Parameters
+    ----------
+    samples : (..., n) ndarray of float
+    beta_bounds : (float, float)
+        The range in which β is sought.
+
+    Returns
+    -------
+    fit : GgdFit
+        Its arrays have the shape (...). α has the unit of the samples.
+    """
     size = np.abs(samples.reshape(-1, samples.shape[-1]), dtype=np.result_type(samples, np.float32))
     tiny, count = np.finfo(size.dtype).tiny, size.shape[1]
     largest = np.maximum(size.max(axis=1), tiny)

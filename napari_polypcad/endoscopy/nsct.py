@@ -1,4 +1,4 @@
-"""The nonsubsampled contourlet transform (da Cunha, Zhou and Do 2006) at levels [1, 2, 2].
+"""The nonsubsampled contourlet transform (da Cunha, Zhou and Do 2006).
 
 Every filter is point-symmetric, so filtering is a product with a real response: on the DCT for the pyramid, whose
 boundary is a mirror, and on the DFT for the directional filters, whose boundary is periodic.
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy import fft
+from skimage.color import rgb2ycbcr
 
 
 class Filters(NamedTuple):
@@ -24,16 +25,12 @@ class Filters(NamedTuple):
 PAPER_FILTERS = Filters()
 FILTER_PAIRS = (PAPER_FILTERS, Filters("pyrexc", "sinc"), Filters("9-7", "pkva"), Filters("9-7", "sinc"))
 CHANNELS = ("Y", "Cb", "Cr")
-_WEDGES = ("0–45°", "135–180°", "45–90°", "90–135°")
-BANDS = (
-    "lowpass",
-    "coarse vertical",
-    "coarse horizontal",
-    *(f"{scale} {wedge}" for scale in ("medium", "fine") for wedge in _WEDGES),
-)
-"""Coarse bands are named by the stripes that they pass, the others by their frequency angle."""
+Directions = tuple[int, ...]
+"""For each of two to four scales, from coarse to fine, how often it is split by direction: 0, 1 or 2 times."""
+PAPER_DIRECTIONS: Directions = (1, 2, 2)
+_WEDGES = (("",), ("vertical", "horizontal"), ("0–45°", "135–180°", "45–90°", "90–135°"))
+_SCALES = {2: ("medium", "fine"), 3: ("coarse", "medium", "fine"), 4: ("coarsest", "coarse", "medium", "fine")}
 
-_BANDS_OF_STAGE = (range(7, 11), range(3, 7), range(1, 3))
 _WORTH_THREADS = 500_000
 _ROOT2 = np.sqrt(2)
 _PROTOTYPES = {
@@ -48,14 +45,31 @@ _PROTOTYPES = {
 }
 _PKVA_TAPS = (0.6300, -0.1930, 0.0972, -0.0526, 0.0272, -0.0144)
 _SINC_TAPS = np.sinc(np.arange(16) / 2) * (0.54 + 0.46 * np.cos(np.pi * np.arange(16) / 15)) * [1, *[2] * 15]
-_RGB_TO_YCBCR = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, -93.786, -18.214]]) / 255
 
 
 def ycbcr(rgb: np.ndarray) -> np.ndarray:
-    """From (rows, columns, 3) in 0..255 to float32 (3, rows, columns), by BT.601."""
-    planes = np.einsum("pc,cn->pn", _RGB_TO_YCBCR.astype(np.float32), rgb.reshape(-1, 3).T.astype(np.float32, "C"))
-    planes += np.array([[16], [128], [128]], np.float32)
-    return planes.reshape(3, *rgb.shape[:2])
+    """Brightness and two colour differences, by ITU-R BT.601.
+
+    Parameters
+    ----------
+    rgb : (rows, columns, 3) ndarray
+        From 0 to 255.
+
+    Returns
+    -------
+    planes : (3, rows, columns) ndarray of float32
+        Y from 16 to 235, and Cb and Cr from 16 to 240.
+    """
+    return np.ascontiguousarray(rgb2ycbcr(rgb.astype(np.float32) / 255).transpose(2, 0, 1), np.float32)
+
+
+def band_names(directions: Directions = PAPER_DIRECTIONS) -> tuple[str, ...]:
+    """Two bands of a scale are named by the stripes that they pass, and four by their frequency angle."""
+    scales = zip(_SCALES[len(directions)], directions, strict=True)
+    return ("lowpass", *(f"{scale} {wedge}".strip() for scale, splits in scales for wedge in _WEDGES[splits]))
+
+
+BANDS = band_names()
 
 
 def _pyramid_pair(name: str, x: np.ndarray, synthesis: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -76,53 +90,85 @@ def _fan_pair(name: str, u: np.ndarray, v: np.ndarray, synthesis: bool) -> tuple
 
 @lru_cache(maxsize=8)
 def responses(
-    shape: tuple[int, int], filters: Filters, dtype: type, *, synthesis: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
-    """The pyramid's (fine, medium, coarse, lowpass) on the DCT grid, and each band's wedge on the real DFT's."""
+    shape: tuple[int, int], filters: Filters, dtype: type, *, scales: int = 3, synthesis: bool = False
+) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    """The pyramid's responses on the DCT grid, from the lowpass to the finest; and on the real DFT's grid the wedges
+    of a scale that is split 0, 1 and 2 times."""
     if filters not in FILTER_PAIRS:
         raise ValueError(f"Expected one of the filter pairs {FILTER_PAIRS}, not {filters}.")
     u, v = np.ix_(*(np.pi * np.arange(side) / side for side in shape))
     pyramid, passed = [], np.ones(shape)
-    for dilation in (1, 2, 4):
+    for dilation in 2 ** np.arange(scales):
         x = 2 * np.cos(dilation * u / 2) ** 2 * np.cos(dilation * v / 2) ** 2 - 1
         low, high = _pyramid_pair(filters.pyramid, x, synthesis)
         pyramid.append(passed * high)
         passed = passed * low
     u, v = 2 * u, 2 * v[:, : shape[1] // 2 + 1]
     fans = _fan_pair(filters.directional, u, v, synthesis)
-    wedges = [fan * turned for fan in fans for turned in _fan_pair(filters.directional, u - v, u + v, synthesis)]
-    return np.array([*pyramid, passed], dtype), np.array([np.ones_like(fans[0]), *fans, *wedges, *wedges], dtype)
+    quarters = [fan * turned for fan in fans for turned in _fan_pair(filters.directional, u - v, u + v, synthesis)]
+    wedges = tuple(np.array(each, dtype) for each in ([np.ones_like(fans[0])], fans, quarters))
+    return np.array([passed, *pyramid[::-1]], dtype), wedges
 
 
-def nsct(image: np.ndarray, filters: Filters = PAPER_FILTERS) -> np.ndarray:
-    """From (..., rows, columns) to the subbands (..., 11, rows, columns), in the order of `BANDS`.
+def nsct(image: np.ndarray, filters: Filters = PAPER_FILTERS, directions: Directions = PAPER_DIRECTIONS) -> np.ndarray:
+    """Split pictures into bands of scale and direction, each of the picture's own size.
 
-    float32 stays float32, which is twice as fast; anything else is transformed in float64.
+    Parameters
+    ----------
+    image : (..., rows, columns) ndarray
+        float32 stays float32, which is twice as fast; anything else is transformed in float64.
+    filters : Filters
+        One of `FILTER_PAIRS`.
+    directions : tuple of int
+        For each of two to four scales, from coarse to fine, how often it is split by direction: 0, 1 or 2 times.
+
+    Returns
+    -------
+    subbands : (..., bands, rows, columns) ndarray
+        In the order of `band_names(directions)`: by default the 11 `BANDS`.
+
+    References
+    ----------
+    da Cunha, Zhou and Do (2006), The nonsubsampled contourlet transform. IEEE Trans. Image Processing 15(10).
     """
     dtype = np.float32 if image.dtype == np.float32 else np.float64
     shape = image.shape[-2:]
-    pyramid, wedges = responses(shape, filters, dtype)
-    subbands = np.empty((*image.shape[:-2], len(BANDS), *shape), dtype)
+    pyramid, wedges = responses(shape, filters, dtype, scales=len(directions))
+    subbands = np.empty((*image.shape[:-2], len(band_names(directions)), *shape), dtype)
 
     # Band by band, so that the work stays in the processor's cache.
     def transform(plane: tuple[int, ...]) -> None:
-        cosines = fft.dctn(image[plane].astype(dtype, copy=False))
-        subbands[plane][0] = fft.idctn(cosines * pyramid[3], overwrite_x=True)
-        for stage, bands in enumerate(_BANDS_OF_STAGE):
-            spectrum = fft.rfft2(fft.idctn(cosines * pyramid[stage], overwrite_x=True))
-            for band in bands:
-                rows = fft.ifft(spectrum * wedges[band], axis=0, overwrite_x=True)
-                subbands[plane][band] = fft.irfft(rows, shape[1], axis=1)
+        cosines, bands = fft.dctn(image[plane].astype(dtype, copy=False)), iter(subbands[plane])
+        next(bands)[:] = fft.idctn(cosines * pyramid[0], overwrite_x=True)
+        for scale, splits in zip(pyramid[1:], directions, strict=True):
+            spectrum = fft.rfft2(fft.idctn(cosines * scale, overwrite_x=True))
+            for wedge in wedges[splits]:
+                rows = fft.ifft(spectrum * wedge, axis=0, overwrite_x=True)
+                next(bands)[:] = fft.irfft(rows, shape[1], axis=1)
 
     with ThreadPoolExecutor() as pool:
         list((pool.map if image.size > _WORTH_THREADS else map)(transform, np.ndindex(image.shape[:-2])))
     return subbands
 
 
-def inverse_nsct(subbands: np.ndarray, filters: Filters = PAPER_FILTERS) -> np.ndarray:
-    """From (11, rows, columns). Exact with 'pkva'; the 'sinc' filters do not reconstruct perfectly."""
+def inverse_nsct(
+    subbands: np.ndarray, filters: Filters = PAPER_FILTERS, directions: Directions = PAPER_DIRECTIONS
+) -> np.ndarray:
+    """Put one picture together again. Exact with 'pkva'; the 'sinc' filters do not reconstruct perfectly.
+
+    Parameters
+    ----------
+    subbands : (bands, rows, columns) ndarray
+    filters, directions
+        Those that `nsct` was given.
+
+    Returns
+    -------
+    image : (rows, columns) ndarray of float64
+    """
     shape = subbands.shape[1:]
-    pyramid, wedges = responses(shape, filters, np.float64, synthesis=True)
-    spectra = fft.rfft2(subbands) * wedges
-    bandpass = [fft.irfft2(spectra[list(bands)].sum(axis=0), shape) for bands in _BANDS_OF_STAGE]
-    return fft.idctn((fft.dctn([*bandpass, subbands[0]], axes=(1, 2)) * pyramid).sum(axis=0))
+    pyramid, wedges = responses(shape, filters, np.float64, scales=len(directions), synthesis=True)
+    spectra, scales = iter(fft.rfft2(subbands[1:])), [subbands[0]]
+    for splits in directions:
+        scales.append(fft.irfft2(sum(next(spectra) * wedge for wedge in wedges[splits]), shape))
+    return fft.idctn((fft.dctn(scales, axes=(1, 2)) * pyramid).sum(axis=0))

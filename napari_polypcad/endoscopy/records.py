@@ -13,6 +13,7 @@ from napari_polypcad.endoscopy.video.search import ClipAnalysis
 from napari_polypcad.storage.tables import write_table
 
 BRIEF = "Seen too briefly for a class."
+DOUBTFUL = "Doubtful: it may be no polyp, and gets no class."
 NOT_SEARCHED = "Not searched yet."
 
 
@@ -29,7 +30,9 @@ def frame_record(name: str, analysis: Analysis) -> dict[str, Any]:
     polyps = []
     for polyp in analysis.polyps:
         reasons = {name: round(effect, 3) for name, effect in polyp.prediction.reasons} if polyp.prediction else {}
-        polyps.append(_polyp(polyp.box, polyp.prediction, polyp.confidence, outline=polyp.outline, reasons=reasons))
+        baseline = round(polyp.prediction.baseline, 3) if polyp.prediction else None
+        more = {"doubtful": polyp.doubtful, "outline": polyp.outline, "reasons": reasons, "baseline": baseline}
+        polyps.append(_polyp(polyp.box, polyp.prediction, polyp.confidence, **more))
     return {"frame": name, "notes": list(analysis.notes), "polyps": polyps}
 
 
@@ -39,6 +42,7 @@ def clip_records(clip: Clip, analysis: ClipAnalysis) -> Iterator[dict[str, Any]]
     for track in analysis.tracks:
         for seen in track.sightings:
             more = {"track": track.number, "best_view": seen.index in track.best_views, "brief": track.brief}
+            more["doubtful"] = track.doubtful
             polyps[seen.index].append(_polyp(seen.box, track.prediction, seen.confidence, outline="automatic", **more))
     for position, (index, flaw) in enumerate(analysis.flaws.items()):
         notes = [*(analysis.notes if position == 0 else ()), *([f"The frame {flaw.value}."] if flaw else ())]
@@ -64,6 +68,8 @@ class Row:
     from_s: float | None = None
     to_s: float | None = None
     notes: str = ""
+    confidence: float | None = None
+    doubtful: bool | None = None
 
     @property
     def centre(self) -> tuple[int, int]:
@@ -77,7 +83,10 @@ def _row(name: str, number: int, prediction: Prediction | None, outline: str, bo
 
 def frame_rows(name: str, analysis: Analysis) -> list[Row]:
     notes = " ".join(analysis.notes)
-    rows = [_row(name, each.number, each.prediction, each.outline, each.box, notes=notes) for each in analysis.polyps]
+    rows = []
+    for polyp in analysis.polyps:
+        sureness = {"confidence": _rounded(polyp.confidence), "doubtful": polyp.doubtful}
+        rows.append(_row(name, polyp.number, polyp.prediction, polyp.outline, polyp.box, notes=notes, **sureness))
     return rows or [Row(name, notes=notes)]
 
 
@@ -86,12 +95,10 @@ def clip_rows(name: str, analysis: ClipAnalysis) -> list[Row]:
     for track in analysis.tracks:
         best = next(seen for seen in track.sightings if seen.index == track.best_views[0])
         span = {"from_s": round(track.sightings[0].seconds, 2), "to_s": round(track.sightings[-1].seconds, 2)}
-        notes = " ".join([*([BRIEF] if track.brief else ()), *analysis.notes])
-        rows.append(
-            _row(
-                name, track.number, track.prediction, "automatic", best.box, best_index=best.index, notes=notes, **span
-            )
-        )
+        own_notes = [BRIEF] if track.brief else [DOUBTFUL] if track.doubtful else []
+        more = {"best_index": best.index, "confidence": _rounded(best.confidence), "doubtful": track.doubtful, **span}
+        notes = " ".join([*own_notes, *analysis.notes])
+        rows.append(_row(name, track.number, track.prediction, "automatic", best.box, notes=notes, **more))
     return rows or [Row(name, notes=" ".join(analysis.notes))]
 
 

@@ -13,14 +13,13 @@ from napari_polypcad.endoscopy.learning.evaluation.metrics import estimates, mea
 from napari_polypcad.endoscopy.learning.evaluation.significance import anova, group_means, t_tests
 from napari_polypcad.endoscopy.learning.fitting import ClassifierDesign, cross_validate
 from napari_polypcad.endoscopy.learning.polyp_table import PolypTable, measure_polyps
-from napari_polypcad.endoscopy.networks import OUTLINE_KIND, load_network
-from napari_polypcad.endoscopy.view.field import find_view
 from napari_polypcad.errors import InputError
 
 
 def table_of(features, labels, groups):
+    unknown, count = np.full(len(labels), ""), len(labels)
     return PolypTable(
-        {"x": features}, {"x": features}, labels, groups, np.full(len(labels), ""), np.arange(len(labels))
+        {"x": features}, {"x": features}, labels, groups, unknown, np.arange(count), np.zeros(count, bool), unknown
     )
 
 
@@ -140,21 +139,3 @@ def test_a_frame_with_both_classes(shared):
     path = shared / "data/endoscopy/frames.csv"
     first = next(at for at, line in enumerate(path.read_text().splitlines()[1:]) if ",both," in line)
     assert {label for _, label in find_entries(path)[first].load().polyps} == {False, True}
-
-
-def test_the_outline_network_learns_and_exports(tmp_path, adenoma):
-    torch = pytest.importorskip("torch")
-    from napari_polypcad.endoscopy.learning.outlines.export import export_outliner
-    from napari_polypcad.endoscopy.learning.outlines.network import Encoder
-    from napari_polypcad.endoscopy.learning.outlines.training import train_network
-    from napari_polypcad.endoscopy.outlining.outlines import polyp_logits
-
-    torch.set_num_threads(1)
-    torch.manual_seed(0)
-    view = find_view(adenoma[0])
-    mask = view.from_frame(adenoma[1])
-    network = train_network([(view, mask)] * 8, Encoder(8), epochs=25)
-    export_outliner(network, tmp_path / "a.onnx", {})
-    exported, pixels = load_network(tmp_path / "a.onnx", OUTLINE_KIND), torch.randn(1, 3, 96, 160)
-    assert np.allclose(exported(pixels[0].permute(1, 2, 0).numpy())[0], network(pixels)[0].detach(), atol=0.03)
-    assert metrics.roc_auc_score(mask.ravel(), polyp_logits(view, exported, thorough=False).ravel()) > 0.85

@@ -3,12 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from skimage import color, draw
+from skimage import draw
 
 from napari_polypcad.endoscopy.features.blocks import band_statistics
+from napari_polypcad.endoscopy.features.inspection import LEVEL_CHOICES
 from napari_polypcad.endoscopy.gfd import gfd, polar_raster
-from napari_polypcad.endoscopy.ggd import fit_ggd, ggd_density
-from napari_polypcad.endoscopy.nsct import BANDS, FILTER_PAIRS, Filters, inverse_nsct, nsct, ycbcr
+from napari_polypcad.endoscopy.ggd import fit_ggd
+from napari_polypcad.endoscopy.learning.evaluation.rivals import contourlet_bands, ripplet_bands
+from napari_polypcad.endoscopy.nsct import BANDS, FILTER_PAIRS, Filters, band_names, inverse_nsct, nsct, ycbcr
 
 
 @pytest.fixture(scope="module")
@@ -43,8 +45,37 @@ def test_vertical_stripes_fall_in_the_band_of_that_name():
 
 
 def test_ycbcr_is_bt601():
-    rgb = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
-    assert np.allclose(ycbcr(rgb), color.rgb2ycbcr(rgb).transpose(2, 0, 1), atol=1e-3)
+    black_white_red = np.array([[[0, 0, 0], [255, 255, 255], [255, 0, 0]]], np.uint8)
+    expected = [[16, 235, 81.481], [128, 128, 90.203], [128, 128, 240]]
+    assert np.allclose(ycbcr(black_white_red)[:, 0], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("directions", LEVEL_CHOICES)
+def test_other_levels_reconstruct_and_name_their_bands(directions):
+    image = np.random.default_rng(0).uniform(0, 255, (40, 56))
+    subbands = nsct(image, directions=directions)
+    assert np.abs(inverse_nsct(subbands, directions=directions) - image).max() < 1e-9
+    assert len(set(band_names(directions))) == len(subbands) == 1 + sum(2**splits for splits in directions)
+
+
+def test_the_contourlet_is_nsct_at_the_critical_rate():
+    plane = np.random.default_rng(0).normal(size=(64, 64)).astype(np.float32)
+    assert sum(band.size for band in contourlet_bands(plane)) == 64**2 + 32**2 + 16**2 + 8**2
+    assert max(np.abs(band).max() for band in contourlet_bands(plane * 0 + 100)[1:]) < 1e-3
+    rows, columns = np.indices((128, 128))
+    for down, across in ((2, 12), (12, 2), (9, 22), (-9, 22), (44, 18), (44, -18)):
+        wave = np.cos(2 * np.pi * (down * rows + across * columns) / 128)
+        assert (
+            np.argmax([np.sum(band**2) for band in contourlet_bands(wave)][1:]) == nsct(wave)[1:].var((1, 2)).argmax()
+        )
+
+
+def test_the_ripplet_is_a_tight_frame_that_tells_directions_apart():
+    plane = np.random.default_rng(0).normal(size=(63, 65))
+    assert len(bands := ripplet_bands(plane)) == 1 + 2 + 4 + 8
+    assert np.sum(np.square(bands)) == pytest.approx(np.sum(plane**2), rel=1e-5)
+    stripes = np.tile(np.cos(np.arange(64) * np.pi * 3 / 4), (64, 1))
+    assert [np.var(ripplet_bands(each), axis=(1, 2)).argmax() for each in (stripes, stripes.T)] == [7, 11]
 
 
 def test_ggd_matches_the_reference(reference):
@@ -60,7 +91,6 @@ def test_ggd_is_the_maximum_of_the_likelihood(beta, scale):
     best_beta, _, best_alpha = stats.gennorm.fit(samples, beta, floc=0, scale=1)
     fit = fit_ggd(samples * scale)
     assert (fit.alpha / scale, fit.beta) == pytest.approx((best_alpha, best_beta), rel=2e-3)
-    assert ggd_density(samples, 2, beta) == pytest.approx(stats.gennorm.pdf(samples, beta, scale=2))
 
 
 def test_flat_samples_are_flagged_and_finite():

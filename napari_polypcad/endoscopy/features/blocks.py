@@ -63,9 +63,18 @@ def region_samples(subbands: np.ndarray, region: np.ndarray) -> np.ndarray:
 
 
 def band_statistics(samples: np.ndarray, *, centre_lowpass: bool = True) -> BandStatistics:
-    """From (channels, bands, n), with the lowpass band first.
+    """The paper's two descriptions of subbands: a generalised Gaussian (F1), and mean and variance (F2).
 
-    Without `centre_lowpass` a zero-mean density is fitted to that band too, as the paper has it.
+    Parameters
+    ----------
+    samples : (channels, bands, n) ndarray of float
+        Coefficients in grey levels, with the lowpass band first.
+    centre_lowpass : bool
+        Without it a zero-mean density is fitted to the lowpass band too, as the paper has it.
+
+    Returns
+    -------
+    statistics : BandStatistics
     """
     mean = np.zeros(samples.shape[:2], samples.dtype)  # a bandpass has none; its estimate would be noise
     mean[:, 0] = samples[:, 0].mean(axis=1)

@@ -34,7 +34,7 @@ class ClassifierDesign:
     """Train on the degraded copies too."""
 
 
-RECIPES = {
+DESIGNS = {
     "default": ClassifierDesign(("gfd", "f1", "f2", "contrast", "size", "learned"), degraded=True),
     "paper": ClassifierDesign(("gfd", "f1", "colour", "contrast"), "MLP", select=True, degraded=True),
 }
@@ -43,18 +43,18 @@ RECIPES = {
 class Training:
     """One set of polyps, from which classifiers with any number of features can be fitted."""
 
-    def __init__(self, table: PolypTable, recipe: ClassifierDesign) -> None:
-        parts = (table.features, table.degraded) if recipe.degraded else (table.features,)
-        self.rows = np.vstack([feature_table(part, recipe.blocks) for part in parts])
-        self.labels, self.recipe = np.tile(table.neoplastic, len(parts)), recipe
+    def __init__(self, table: PolypTable, design: ClassifierDesign) -> None:
+        parts = (table.features, table.degraded) if design.degraded else (table.features,)
+        self.rows = np.vstack([feature_table(part, design.blocks) for part in parts])
+        self.labels, self.design = np.tile(table.neoplastic, len(parts)), design
         self.order = np.flatnonzero(np.ptp(self.rows, axis=0) > 0)
-        if recipe.select:
+        if design.select:
             self.order = self.order[
                 np.argsort(-fuzzy_information(self.rows[:, self.order], self.labels), kind="stable")
             ]
         # The learned features outnumber the others, and together get the same say.
         learned = np.repeat(
-            [block == "learned" for block in recipe.blocks], [parts[0][b].shape[1] for b in recipe.blocks]
+            [block == "learned" for block in design.blocks], [parts[0][b].shape[1] for b in design.blocks]
         )
         shares = 1 / np.bincount(learned)[learned.astype(int)]
         self.weights = np.sqrt(shares / shares.mean())
@@ -64,7 +64,7 @@ class Training:
         kept = self.rows[:, columns]
         scaling = Scaling(columns, kept.mean(axis=0), kept.std(axis=0) + 1e-9, self.weights[columns])
         rows = scaling(self.rows).astype(np.float16).astype(np.float32)  # as a model file stores them
-        if self.recipe.classifier == "LS-SVM":
+        if self.design.classifier == "LS-SVM":
             svm = LSSVM(**settings).fit(rows, self.labels)
             return scaling, Scorer(
                 rows, np.full(len(rows), svm.sigma2_), np.append(svm.dual_coef_, svm.intercept_), True
@@ -96,12 +96,12 @@ class Fitted:
     """The inner folds' AUC by the number of features."""
 
 
-def fit(table: PolypTable, recipe: ClassifierDesign) -> Fitted:
+def fit(table: PolypTable, design: ClassifierDesign) -> Fitted:
     """Choose the number of features and then the settings by AUC on inner folds, and calibrate on those folds."""
     table.require_groups(INNER_FOLDS)
-    folds, rows = table.folds(INNER_FOLDS), feature_table(table.features, recipe.blocks)
+    folds, rows = table.folds(INNER_FOLDS), feature_table(table.features, design.blocks)
     usable = [fold for fold in np.unique(folds) if len(set(table.neoplastic[folds != fold])) == 2]
-    inner = [(folds == fold, Training(table.rows(folds != fold), recipe)) for fold in usable]
+    inner = [(folds == fold, Training(table.rows(folds != fold), design)) for fold in usable]
 
     def held_out(count: int, settings: dict[str, Any]) -> np.ndarray:
         scores = np.zeros(len(rows))
@@ -110,35 +110,35 @@ def fit(table: PolypTable, recipe: ClassifierDesign) -> Fitted:
             scores[test] = scorer(scaling(rows[test]))
         return scores
 
-    first, *others = options = _SETTINGS[recipe.classifier]
-    counts = sweep_counts(rows.shape[1]) if recipe.select else [rows.shape[1]]
+    first, *others = options = _SETTINGS[design.classifier]
+    counts = sweep_counts(rows.shape[1]) if design.select else [rows.shape[1]]
     swept = {count: held_out(count, first) for count in counts}
     sweep = {count: float(roc_auc_score(table.neoplastic, scores)) for count, scores in swept.items()}
     count = max(sweep, key=sweep.__getitem__)
     tuned = [swept[count], *(held_out(count, settings) for settings in others)]
     best = int(np.argmax([roc_auc_score(table.neoplastic, scores) for scores in tuned]))
-    scaling, scorer = Training(table, recipe).fit(count, options[best])
+    scaling, scorer = Training(table, design).fit(count, options[best])
     return Fitted(scaling, _calibrated(scorer, tuned[best], table.neoplastic), options[best], sweep)
 
 
-def cross_validate(table: PolypTable, recipe: ClassifierDesign) -> tuple[np.ndarray, list[Fitted]]:
+def cross_validate(table: PolypTable, design: ClassifierDesign) -> tuple[np.ndarray, list[Fitted]]:
     """Each polyp's probability from a model that saw nothing of its group, and those models."""
     table.require_groups(FOLDS + 1)
-    folds, rows = table.folds(), feature_table(table.features, recipe.blocks)
+    folds, rows = table.folds(), feature_table(table.features, design.blocks)
     probabilities, models = np.zeros(len(rows)), []
     for fold in np.unique(folds):
-        models.append(model := fit(table.rows(folds != fold), recipe))
+        models.append(model := fit(table.rows(folds != fold), design))
         probabilities[folds == fold] = expit(model.scorer(model.scaling(rows[folds == fold])))
     return probabilities, models
 
 
 def train(table: PolypTable, method: str = "default") -> FrameModel:
     """`method` is 'default' or 'paper'. The model's card holds counts only, never a name or a path."""
-    recipe = RECIPES[method]
-    fitted = fit(table, recipe)
+    design = DESIGNS[method]
+    fitted = fit(table, design)
     card = {
         "method": method,
-        "classifier": recipe.classifier,
+        "classifier": design.classifier,
         "settings": fitted.settings,
         "features": len(fitted.scaling.columns),
         "polyps": {NEOPLASTIC: int(table.neoplastic.sum()), NON_NEOPLASTIC: int((~table.neoplastic).sum())},
@@ -146,4 +146,4 @@ def train(table: PolypTable, method: str = "default") -> FrameModel:
         "lights": dict(Counter(light if light in ("WL", "NBI", "FICE") else "other" for light in table.light.tolist())),
         "notes": list(table.notes),
     }
-    return FrameModel(recipe.blocks, PAPER_FILTERS, fitted.scaling, (fitted.scorer,), card)
+    return FrameModel(design.blocks, PAPER_FILTERS, fitted.scaling, (fitted.scorer,), card)

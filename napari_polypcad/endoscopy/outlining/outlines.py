@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import ndimage
@@ -20,6 +21,7 @@ _SENSITIVITY_SPAN = 5.0  # in log-odds of the least confidence: 0.92 at sensitiv
 _BELOW_PEAK = 1.5  # a faint outline is drawn at least this far, in logits, below the least peak that counts
 _SMALLEST_PX = 120  # of the view; the smallest polyp in the NeoPolyp frames has 190
 _DARKEST_COLOUR = 8
+_REMEMBERED_VIEWS = 32  # so that trying another sensitivity on a frame does not run the network again
 
 # How the networks of format version 1 are run. Their confidence is their mean output, and is not calibrated.
 _V1_SIDES_PX, _V1_STRIDE, _V1_LEAN, _V1_LEAST_CONFIDENCE = (336, 470), 32, 1.5, 0.8
@@ -54,13 +56,19 @@ def _version_1_logits(view: View, network: OnnxNetwork, thorough: bool) -> np.nd
     return _V1_LEAN + ((first + look(_V1_SIDES_PX[1], -1)) / 2 if thorough else first)
 
 
+@lru_cache(maxsize=_REMEMBERED_VIEWS)
+def _coarse_logits(network: OnnxNetwork, square: bytes, colour: tuple[float, ...]) -> np.ndarray:
+    rgb = np.frombuffer(square, np.uint8).reshape(network.card["side_px"], -1, 3)
+    return network(balanced(rgb, np.array(colour)))[0][0]
+
+
 def polyp_logits(view: View, network: OnnxNetwork, *, thorough: bool = True) -> np.ndarray:
     """The log-odds that each pixel of the view is polyp. `thorough` gives a version 1 network a second, closer pass."""
     if network.version == 1:
         return _version_1_logits(view, network, thorough)
     side = network.card["side_px"]
-    pixels = balanced(resize(view.rgb, (side, side)), mean_colour(view.rgb, view.inside))
-    return resize(network(pixels)[0][0], view.inside.shape)
+    square, colour = resize(view.rgb, (side, side)), mean_colour(view.rgb, view.inside)
+    return resize(_coarse_logits(network, square.tobytes(), tuple(colour)), view.inside.shape)
 
 
 def patches(above: np.ndarray) -> Iterator[tuple[tuple[slice, ...], np.ndarray]]:

@@ -10,14 +10,14 @@ from napari_polypcad.endoscopy.classifier import Prediction, pooled
 from napari_polypcad.endoscopy.clips import Clip
 from napari_polypcad.endoscopy.outlining.quality import find_flaw, halved, sharpness
 from napari_polypcad.endoscopy.view.crop import cut_crop, measurable_mask
-from napari_polypcad.endoscopy.view.field import View, find_view
+from napari_polypcad.endoscopy.view.field import View, find_view, resize_mask
 from napari_polypcad.endoscopy.view.region import Region
 
 
 def view_merit(view: View, mask: np.ndarray) -> float:
     """A view is good if the polyp is large, sharp, well exposed and whole."""
     grey, core = halved(view)
-    own = mask[::2, ::2]
+    own = resize_mask(mask, grey.shape)
     usable = (core & (grey > 50) & (grey < 235))[own].mean() if own.any() else 0
     return float(np.sqrt(own.sum()) * sharpness(grey, ndimage.maximum_filter(own, 9) & core) * usable)
 

@@ -9,7 +9,7 @@ from napari_polypcad.endoscopy.classifier import feature_table
 from napari_polypcad.endoscopy.estimators import sweep_counts
 from napari_polypcad.endoscopy.learning.evaluation.metrics import Estimate, estimates
 from napari_polypcad.endoscopy.learning.evaluation.rivals import filter_block
-from napari_polypcad.endoscopy.learning.fitting import RECIPES, ClassifierDesign, Training, cross_validate
+from napari_polypcad.endoscopy.learning.fitting import DESIGNS, ClassifierDesign, Training, cross_validate
 from napari_polypcad.endoscopy.learning.polyp_table import FOLDS, PolypTable
 from napari_polypcad.endoscopy.nsct import FILTER_PAIRS
 from napari_polypcad.progress import Progress, silent
@@ -17,8 +17,8 @@ from napari_polypcad.progress import Progress, silent
 PAPER_FEATURES = {"GFD": ("gfd",), "NSCT": ("f1",), "GFD + NSCT": ("gfd", "f1")}
 CLASSIFIERS = ("LS-SVM", "MLP")
 MODELS = {
-    "Default model": RECIPES["default"],
-    "Paper's model": RECIPES["paper"],
+    "Default model": DESIGNS["default"],
+    "Paper's model": DESIGNS["paper"],
     "Size alone": ClassifierDesign(("size",)),
 }
 EXPERIMENTS = {
@@ -35,6 +35,8 @@ EXPERIMENTS = {
         "NSCT F2": ClassifierDesign(("f2",)),
         "DWT (db4) F1": ClassifierDesign(("dwt",)),
         "Curvelet F1": ClassifierDesign(("curvelet",)),
+        "Contourlet F1": ClassifierDesign(("contourlet",)),
+        "Ripplet F1": ClassifierDesign(("ripplet",)),
         "NSCT F1, colour and contrast": ClassifierDesign(("f1", "colour", "contrast")),
         "Learned features alone": ClassifierDesign(("learned",)),
     },
@@ -65,8 +67,8 @@ class Evaluation:
     peaks: dict[str, Peak]
 
 
-def outcome(table: PolypTable, recipe: ClassifierDesign) -> CrossValidation:
-    probabilities, models = cross_validate(table, recipe)
+def outcome(table: PolypTable, design: ClassifierDesign) -> CrossValidation:
+    probabilities, models = cross_validate(table, design)
     sweep = {count: float(np.mean([model.sweep[count] for model in models])) for count in models[0].sweep}
     counts = [len(model.scaling.columns) for model in models]
     return CrossValidation(probabilities, estimates(table.neoplastic, probabilities, table.group), counts, sweep)
@@ -76,7 +78,7 @@ def peak_accuracy(table: PolypTable, blocks: tuple[str, ...]) -> Peak:
     """The paper's protocol: rank on all polyps, split at random, and keep the best classifier and feature count."""
     rows, truth, peaks = feature_table(table.features, blocks), table.neoplastic, []
     ranking = Training(table, ClassifierDesign(blocks, select=True)).order
-    splits = list(StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(rows, truth))
+    splits = list(StratifiedKFold(FOLDS, shuffle=True, random_state=table.seed).split(rows, truth))
     for classifier in CLASSIFIERS:
         right = dict.fromkeys(sweep_counts(rows.shape[1]), 0)
         for train, test in splits:
@@ -91,11 +93,11 @@ def peak_accuracy(table: PolypTable, blocks: tuple[str, ...]) -> Peak:
 
 def evaluate(table: PolypTable, progress: Progress = silent) -> Evaluation:
     """`table` must have been measured with `rival_features`."""
-    recipes = dict.fromkeys(recipe for experiment in EXPERIMENTS.values() for recipe in experiment.values())
+    designs = dict.fromkeys(design for experiment in EXPERIMENTS.values() for design in experiment.values())
     outcomes, peaks = {}, {}
-    for done, recipe in enumerate(recipes):
-        progress("Cross-validating", done / len(recipes))
-        outcomes[recipe] = outcome(table, recipe)
+    for done, design in enumerate(designs):
+        progress("Cross-validating", done / len(designs))
+        outcomes[design] = outcome(table, design)
     for done, (name, blocks) in enumerate(PAPER_FEATURES.items()):
         progress("Following the paper's protocol", done / len(PAPER_FEATURES))
         peaks[name] = peak_accuracy(table, blocks)

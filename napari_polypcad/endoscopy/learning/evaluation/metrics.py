@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, logit
+from sklearn.calibration import calibration_curve
 
 from napari_polypcad.statistics.bootstrap import group_resamples
 
@@ -56,5 +58,13 @@ def confident_calls(truth: np.ndarray, probabilities: np.ndarray, level: float) 
 
 def reliability(truth: np.ndarray, probabilities: np.ndarray, bins: int = 10) -> tuple[np.ndarray, np.ndarray]:
     """The mean probability and the share of neoplastic polyps, in bins of equal count."""
-    parts = np.array_split(np.argsort(probabilities), min(bins, len(truth)))
-    return np.array([probabilities[part].mean() for part in parts]), np.array([truth[part].mean() for part in parts])
+    share, stated = calibration_curve(truth, probabilities, n_bins=bins, strategy="quantile")
+    return stated, share
+
+
+def by_group(truth: np.ndarray, probabilities: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The same three arrays with one row for each class in each group, its log-odds averaged: for a lesion, one row."""
+    names, member = np.unique(groups, return_inverse=True)
+    cells, cell = np.unique(2 * member + truth, return_inverse=True)
+    log_odds = np.bincount(cell, logit(np.clip(probabilities, 1e-6, 1 - 1e-6))) / np.bincount(cell)
+    return cells % 2 == 1, expit(log_odds), names[cells // 2]

@@ -1,93 +1,159 @@
-"""The outline network in PyTorch: a pretrained ConvNeXt encoder (Liu et al. 2022) under a feature pyramid."""
+"""The two outline networks in PyTorch: a careful one for stills, and a quick one for video."""
+
+import re
+from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
+from transformers import ConvNextConfig, ConvNextModel, Dinov2Model
 
 from napari_polypcad.errors import InputError
 
-ENCODER = "timm/convnext_atto.d2_in1k"
-_DEPTHS = (2, 2, 6, 2)
+CAREFUL_ENCODER = "facebook/dinov2-small"
+QUICK_ENCODER = "timm/convnext_atto.d2_in1k"
+
+_PRIOR_LOGIT = -3.0  # about one pixel in twenty is polyp
+_DROP_PATH = 0.1
+_ATTO_WIDTHS, _ATTO_DEPTHS = [40, 80, 160, 320], [2, 2, 6, 2]
 _PYRAMID_WIDTHS = (24, 48, 64, 96)
+_HEAD_WIDTH = 16
+_TOKEN_WIDTH, _DETAIL_WIDTH = 128, 32
+_TAPPED_LAYERS = 4
+_LAYER_DECAY = 0.85  # each transformer layer learns this much more slowly than the one after it
+_TIMM_NAMES = {
+    r"^stem\.0": "embeddings.patch_embeddings",
+    r"^stem\.1": "embeddings.layernorm",
+    r"^stages": "encoder.stages",
+    r"downsample": "downsampling_layer",
+    r"blocks": "layers",
+    r"conv_dw": "dwconv",
+    r"(head)?\.norm": ".layernorm",
+    r"mlp\.fc": "pwconv",
+    r"gamma": "layer_scale_parameter",
+    r"^\.": "",
+}
 
 
-class _ChannelNorm(nn.LayerNorm):
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+def pretrained_transformer() -> Dinov2Model:
+    """DINOv2-small (Oquab et al. 2024), from the Hugging Face hub."""
+    try:
+        return Dinov2Model.from_pretrained(CAREFUL_ENCODER, drop_path_rate=_DROP_PATH)
+    except OSError as error:
+        raise InputError(f"The pretrained encoder {CAREFUL_ENCODER} could not be downloaded.") from error
 
 
-class _Block(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.conv_dw = nn.Conv2d(width, width, 7, padding=3, groups=width)
-        self.norm = nn.LayerNorm(width, 1e-6)
-        self.mlp = nn.ModuleDict({"fc1": nn.Linear(width, 4 * width), "fc2": nn.Linear(4 * width, width)})
-        self.gamma = nn.Parameter(torch.ones(width))
-
-    def forward(self, x: Tensor) -> Tensor:
-        change = self.mlp["fc2"](functional.gelu(self.mlp["fc1"](self.norm(self.conv_dw(x).permute(0, 2, 3, 1)))))
-        return x + (change * self.gamma.to(change.dtype)).permute(0, 3, 1, 2)
-
-
-class _Stage(nn.Module):
-    def __init__(self, before: int, width: int, depth: int) -> None:
-        super().__init__()
-        shrink = [_ChannelNorm(before, 1e-6), nn.Conv2d(before, width, 2, 2)] if before != width else []
-        self.downsample = nn.Sequential(*shrink)
-        self.blocks = nn.Sequential(*(_Block(width) for _ in range(depth)))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.blocks(self.downsample(x))
-
-
-class Encoder(nn.Module):
-    """Gives maps at strides 4, 8, 16 and 32. The attributes are named as in timm's weight files."""
-
-    def __init__(self, width: int = 40) -> None:
-        super().__init__()
-        self.widths = [width << stage for stage in range(4)]
-        self.stem = nn.Sequential(nn.Conv2d(3, width, 4, 4), _ChannelNorm(width, 1e-6))
-        self.stages = nn.ModuleList(map(_Stage, [width, *self.widths], self.widths, _DEPTHS))
-
-    @classmethod
-    def pretrained(cls, name: str = ENCODER) -> "Encoder":
-        try:
-            weights = load_file(hf_hub_download(name, "model.safetensors"))
-        except OSError as error:
-            raise InputError(f"The pretrained encoder {name} could not be downloaded.") from error
-        encoder = cls(len(weights["stem.0.bias"]))
-        encoder.load_state_dict({key: weights[key].view_as(own) for key, own in encoder.state_dict().items()})
-        return encoder
-
-    def forward(self, x: Tensor) -> list[Tensor]:
-        maps = [self.stem(x)]
-        for stage in self.stages:
-            maps.append(stage(maps[-1]))
-        return maps[1:]
+def pretrained_convnext() -> ConvNextModel:
+    """ConvNeXt-Atto (Liu et al. 2022), from the Hugging Face hub, where its weights have timm's names."""
+    try:
+        published = load_file(hf_hub_download(QUICK_ENCODER, "model.safetensors"))
+    except OSError as error:
+        raise InputError(f"The pretrained encoder {QUICK_ENCODER} could not be downloaded.") from error
+    weights = {}
+    for name, values in published.items():
+        for pattern, replacement in _TIMM_NAMES.items():
+            name = re.sub(pattern, replacement, name)
+        weights[name] = values
+    encoder = ConvNextModel(ConvNextConfig(hidden_sizes=_ATTO_WIDTHS, depths=_ATTO_DEPTHS, drop_path_rate=_DROP_PATH))
+    encoder.load_state_dict({name: weights[name].view_as(own) for name, own in encoder.state_dict().items()})
+    return encoder
 
 
 def _convolution(before: int, width: int, side: int) -> nn.Module:
     return nn.Sequential(nn.Conv2d(before, width, side, padding=side // 2, bias=False), nn.BatchNorm2d(width))
 
 
-class OutlineNetwork(nn.Module):
-    """From (n, 3, rows, columns), sides divisible by 32, to polyp logits at a quarter of that size."""
+def _head() -> nn.Module:
+    head = nn.Conv2d(_HEAD_WIDTH, 1, 3, padding=1)
+    head.bias = nn.Parameter(torch.tensor([_PRIOR_LOGIT]))
+    return head
 
-    def __init__(self, encoder: Encoder) -> None:
+
+def _doubled(maps: Tensor) -> Tensor:
+    return functional.interpolate(maps, scale_factor=2.0, mode="bilinear")
+
+
+class OutlineNetwork(nn.Module):
+    """From balanced pixels (n, 3, side, side) to polyp logits (n, 1, rows, columns) of about a quarter of that side."""
+
+    encoder: Any
+    encoder_name: str
+    usual_calibration: tuple[float, float]
+    """As measured on PolypGen centres that such a network had not seen; see `scoring.Calibration`."""
+    side_px: int
+    encoder_rate: float
+
+    def rate_of(self, name: str) -> float:
+        """The peak learning rate of the encoder's parameter of that name."""
+        return self.encoder_rate
+
+
+class CarefulNetwork(OutlineNetwork):
+    """A vision transformer, whose tokens are unfolded to 4×4 cells and joined with the picture's own edges."""
+
+    encoder_name = CAREFUL_ENCODER
+    usual_calibration = (1.0, 2.0)
+    side_px = 392
+    encoder_rate = 1e-4
+
+    def __init__(self, encoder: Dinov2Model) -> None:
+        super().__init__()
+        self.encoder = encoder
+        width = encoder.config.hidden_size
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(_TAPPED_LAYERS))
+        self.gather = _convolution(_TAPPED_LAYERS * width, _TOKEN_WIDTH, 1)
+        self.mix = _convolution(_TOKEN_WIDTH, _TOKEN_WIDTH, 3)
+        self.unfold = nn.Sequential(nn.Conv2d(_TOKEN_WIDTH, 4 * _DETAIL_WIDTH, 1), nn.PixelShuffle(2))
+        self.middle = _convolution(_DETAIL_WIDTH, _DETAIL_WIDTH, 3)
+        self.edges = nn.Sequential(
+            nn.Conv2d(3, _HEAD_WIDTH, 4, 2, 1), nn.ReLU(), _convolution(_HEAD_WIDTH, _DETAIL_WIDTH, 1)
+        )
+        self.fine = _convolution(_DETAIL_WIDTH, _HEAD_WIDTH, 3)
+        self.head = _head()
+
+    def rate_of(self, name: str) -> float:
+        depth = self.encoder.config.num_hidden_layers
+        layer = re.search(r"layers?\.(\d+)\.", name)
+        layers_after = depth - 1 - int(layer[1]) if layer else depth
+        return self.encoder_rate * _LAYER_DECAY**layers_after
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        states = self.encoder(pixels, output_hidden_states=True).hidden_states
+        step = (len(states) - 1) // _TAPPED_LAYERS
+        tapped = [norm(state[:, 1:]) for norm, state in zip(self.norms, states[step::step], strict=True)]
+        side = int(pixels.shape[-1]) // self.encoder.config.patch_size
+        tokens = torch.cat(tapped, dim=-1).unflatten(1, (side, side)).permute(0, 3, 1, 2)
+        maps = self.gather(tokens).relu()
+        maps = (maps + self.mix(maps)).relu()
+        maps = _doubled(self.middle(self.unfold(maps).relu()).relu())
+        edges = self.edges(functional.interpolate(pixels, size=8 * side, mode="bilinear"))
+        return self.head(self.fine((maps + edges).relu()).relu())
+
+
+class QuickNetwork(OutlineNetwork):
+    """A small ConvNeXt under a feature pyramid (Lin et al. 2017)."""
+
+    encoder_name = QUICK_ENCODER
+    usual_calibration = (1.0, 2.0)
+    side_px = 320
+    encoder_rate = 6e-4
+
+    def __init__(self, encoder: ConvNextModel) -> None:
         super().__init__()
         self.encoder = encoder
         widths = _PYRAMID_WIDTHS
-        self.lateral = nn.ModuleList(_convolution(a, b, 1) for a, b in zip(encoder.widths, widths, strict=True))
-        self.mix = nn.ModuleList(_convolution(a, b, 3) for a, b in zip(widths, (16, *widths), strict=False))
-        self.head = nn.Conv2d(16, 1, 3, padding=1)
-        nn.init.constant_(self.head.bias, -3.0)  # type: ignore[arg-type]
+        stages = encoder.config.hidden_sizes
+        self.lateral = nn.ModuleList(_convolution(a, b, 1) for a, b in zip(stages, widths, strict=True))
+        self.mix = nn.ModuleList(_convolution(a, b, 3) for a, b in zip(widths, (_HEAD_WIDTH, *widths), strict=False))
+        self.head = _head()
 
-    def forward(self, x: Tensor) -> Tensor:
-        maps = self.encoder(x)
-        x = self.mix[3](self.lateral[3](maps[3]).relu()).relu()
+    def forward(self, pixels: Tensor) -> Tensor:
+        stages = [self.encoder.embeddings(pixels)]
+        for stage in self.encoder.encoder.stages:
+            stages.append(stage(stages[-1]))
+        maps = self.mix[3](self.lateral[3](stages[4]).relu()).relu()
         for level in (2, 1, 0):
-            x = functional.interpolate(x, scale_factor=2.0, mode="bilinear")
-            x = self.mix[level]((x + self.lateral[level](maps[level])).relu()).relu()
-        return self.head(x)
+            maps = self.mix[level]((_doubled(maps) + self.lateral[level](stages[level + 1])).relu()).relu()
+        return self.head(maps)

@@ -1,106 +1,160 @@
-"""Training the outline network."""
+"""Training an outline network, on a GPU if there is one."""
 
-from collections.abc import Sequence
+import math
+import time
+from collections import defaultdict
+from pathlib import Path
 
-import numpy as np
 import torch
-from PIL import Image, ImageFilter
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn import functional
 
-from napari_polypcad.endoscopy.learning.outlines.network import Encoder, OutlineNetwork
-from napari_polypcad.endoscopy.outlining.outlines import balanced, mean_colour
-from napari_polypcad.endoscopy.view.field import VIEW_SIDE_PX, View
+from napari_polypcad.endoscopy.learning.outlines.examples import Examples
+from napari_polypcad.endoscopy.learning.outlines.network import OutlineNetwork
 from napari_polypcad.progress import Progress, silent
+from napari_polypcad.storage.files import replacing
 
-NETWORK_SIDE_PX = 336
-_CROP_PX = 224
-_BATCH = 8
-_SHARE_NEAR_POLYP = 0.75
-_ENCODER_RATE, _DECODER_RATE = 5e-4, 3e-3
-
-
-class _Example:
-    """One frame, from which crops are drawn as other scopes, lights and recorders might have shown them."""
-
-    def __init__(self, view: View, mask: np.ndarray) -> None:
-        self.picture, self.mask = Image.fromarray(view.rgb), Image.fromarray(mask.astype(np.uint8) * np.uint8(255))
-        self.colour = mean_colour(view.rgb, view.inside)
-        self.polyp_points = np.argwhere(mask[::4, ::4])[:, ::-1] * 4
-
-    def _placement(self, random: np.random.Generator) -> np.ndarray:
-        """The affine map from a crop's (x, y, 1) to the view."""
-        angle, zoom = random.uniform(0, 2 * np.pi), np.exp(random.uniform(-0.4, 0.4) + random.uniform(-0.12, 0.12, 2))
-        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        linear = turn * zoom * (random.choice([-1, 1]), 1) * VIEW_SIDE_PX / NETWORK_SIDE_PX
-        centre = random.uniform(0.2, 0.8, 2) * self.picture.size
-        if len(self.polyp_points) and random.random() < _SHARE_NEAR_POLYP:
-            near = random.choice(self.polyp_points) + linear @ random.uniform(-0.3, 0.3, 2) * _CROP_PX
-            centre = 0.8 * near + 0.2 * centre
-        return np.column_stack([linear, centre - linear @ np.full(2, _CROP_PX / 2)])
-
-    def draw(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        placement = self._placement(random)
-
-        def cut(image: Image.Image, side: int) -> Image.Image:
-            terms = (placement * (_CROP_PX / side, _CROP_PX / side, 1)).ravel().tolist()
-            return image.transform((side, side), Image.Transform.AFFINE, terms, Image.Resampling.BILINEAR)
-
-        crop = cut(self.picture, 3 * _CROP_PX // 2).resize((_CROP_PX, _CROP_PX), Image.Resampling.BILINEAR)
-        if (dice := random.random()) < 0.25:
-            crop = crop.filter(ImageFilter.GaussianBlur(random.uniform(0.3, 1.3)))
-        elif dice < 0.45:
-            crop = crop.filter(ImageFilter.UnsharpMask(random.uniform(1, 3), int(random.integers(30, 130)), 0))
-        gamma, gain = np.exp(random.normal(0, 0.2) + random.normal(0, 0.08, 3)), np.exp(random.normal(0.03, 0.15))
-        tones = np.minimum(255 * gain * (np.arange(256) / 255) ** gamma[:, None], 255)
-        colour = np.minimum(255 * gain * (self.colour / 255) ** gamma, 255) * np.exp(random.normal(0, 0.06, 3))
-        pixels = balanced(np.asarray(crop.point(tones.astype(int).ravel().tolist())), colour)
-        saturation = 0 if random.random() < 0.05 else np.exp(random.normal(0, 0.3))
-        mixing = saturation * np.eye(3) + (1 - saturation) / 3
-        return pixels @ mixing.astype(np.float32), np.asarray(cut(self.mask, _CROP_PX // 2), np.float32) / 255
+_GPU_BATCH, _CPU_BATCH = 32, 8
+_DECODER_RATE = 2e-3
+_WEIGHT_DECAY = 0.05
+_WARM_UP = 0.05  # of the steps
+_LOSS_PX = 160
+_PEAK_WEIGHT = 0.15
+_RIM_PX = 17  # round a polyp, at the loss's scale; outlines differ by about so much, and it is no false mark
+_POLYP_FREE_REPEATS = 3  # in an epoch, since such frames are scarce
+_CHECKPOINT_S = 60
 
 
-def _loss(logits: Tensor, truth: Tensor) -> Tensor:
-    """Cross-entropy, and Dice by crop so that a small polyp counts as much as a large one."""
-    logits = functional.interpolate(logits.float(), scale_factor=2.0, mode="bilinear")[:, 0]
-    found = logits.sigmoid()
-    dice = (2 * (found * truth).sum((1, 2)) + 10) / ((found + truth).sum((1, 2)) + 10)
-    return 2 * functional.binary_cross_entropy_with_logits(logits, truth) + 1 - dice.mean()
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def _resized(maps: Tensor, side: int) -> Tensor:
+    return functional.interpolate(maps.float(), side, mode="bilinear", antialias=side < maps.shape[-1])
+
+
+def outline_loss(logits: Tensor, truth: Tensor) -> Tensor:
+    """For maps (n, 1, side, side): cross-entropy, Dice by example, and the highest logits on and off the polyps.
+
+    Dice makes a small polyp count as much as a large one. The peaks mine each example's hardest fold, stool or glare,
+    and make an outline's peak say whether it is a polyp at all.
+    """
+    found, polyp = logits.sigmoid(), truth > 0.5
+    has_polyp = polyp.flatten(1).any(1)
+    dice = (2 * (found * truth).sum((1, 2, 3)) + 1) / ((found + truth).sum((1, 2, 3)) + 1)
+    near = functional.max_pool2d(truth, _RIM_PX, 1, _RIM_PX // 2) > 0.1
+    smooth = functional.avg_pool2d(logits, 3, 1, 1, count_include_pad=False)
+    false_peak = functional.softplus(smooth.masked_fill(near, -30).amax((1, 2, 3)))
+    true_peak = functional.softplus(-smooth.masked_fill(~polyp, -30).amax((1, 2, 3)))
+    by_example = has_polyp * (1 - dice + _PEAK_WEIGHT * true_peak) + _PEAK_WEIGHT * false_peak
+    return 2 * functional.binary_cross_entropy_with_logits(logits, truth) + by_example.mean()
+
+
+def _teacher_loss(logits: Tensor, taught: Tensor) -> Tensor:
+    """Distillation (Hinton et al. 2015) at temperature 2, weighted towards where either network sees a polyp."""
+    weight = 0.1 + torch.maximum(taught, logits.detach()).div(2).sigmoid()
+    losses = functional.binary_cross_entropy_with_logits(logits / 2, (taught / 2).sigmoid(), reduction="none")
+    return 4 * ((losses * weight).sum((1, 2, 3)) / weight.sum((1, 2, 3))).mean()
+
+
+def _optimiser(network: OutlineNetwork) -> torch.optim.AdamW:
+    groups = defaultdict(list)
+    for name, weight in network.named_parameters():
+        rate = network.rate_of(name) if name.startswith("encoder") else _DECODER_RATE
+        groups[rate, _WEIGHT_DECAY if weight.ndim > 1 else 0.0].append(weight)
+    settings = [{"params": own, "peak": rate, "weight_decay": decay} for (rate, decay), own in groups.items()]
+    return torch.optim.AdamW(settings, fused=True)
+
+
+def _save(path: Path, network: OutlineNetwork, optimiser: torch.optim.AdamW, steps_done: int) -> None:
+    tensors = {f"network/{name}": values for name, values in network.state_dict().items()}
+    for number, state in optimiser.state_dict()["state"].items():
+        tensors |= {f"{number}/{name}": values for name, values in state.items()}
+    tensors["progress/steps"] = torch.tensor(steps_done)
+    with replacing(path) as scratch:
+        save_file({name: values.contiguous() for name, values in tensors.items()}, scratch)
+
+
+def _resume(path: Path, network: OutlineNetwork, optimiser: torch.optim.AdamW) -> int:
+    """Restore what `_save` wrote, and return how many steps were done."""
+    parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for key, values in load_file(path).items():
+        part, name = key.split("/")
+        parts[part][name] = values
+    network.load_state_dict(parts.pop("network"))
+    steps_done = int(parts.pop("progress")["steps"])
+    state = {int(number): values for number, values in parts.items()}
+    optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+    return steps_done
 
 
 def train_network(
-    frames: Sequence[tuple[View, np.ndarray]],
-    encoder: Encoder,
+    network: OutlineNetwork,
+    frames: Tensor,
     *,
     epochs: int,
+    teacher: OutlineNetwork | None = None,
+    checkpoint: Path | None = None,
     seed: int = 0,
     bfloat16: bool = False,
     progress: Progress = silent,
 ) -> OutlineNetwork:
-    """Fit to views and their boolean polyp masks, which may be empty. An epoch draws one crop a frame."""
-    torch.manual_seed(seed)
-    random = np.random.default_rng(seed)
-    examples = [_Example(view, mask) for view, mask in frames]
-    network = OutlineNetwork(encoder).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    # The gradients of the depthwise filters and the first stage would take more than half of a CPU's time.
-    for name, weight in encoder.named_parameters():
-        weight.requires_grad = not ("conv_dw" in name or name.startswith(("stem", "stages.0")))
-    decoder = [weight for name, weight in network.named_parameters() if not name.startswith("encoder")]
-    groups = [{"params": [weight for weight in encoder.parameters() if weight.requires_grad]}, {"params": decoder}]
-    optimiser = torch.optim.AdamW(groups, weight_decay=0.03, fused=True)
-    order = np.concatenate([random.permutation(len(examples)) for _ in range(epochs)])
-    batches = np.resize(order, (-(-len(order) // _BATCH), _BATCH))
-    for step, batch in enumerate(batches):
-        done = step / len(batches)
-        progress("Training the outline network", done)
-        for group, rate in zip(optimiser.param_groups, (_ENCODER_RATE, _DECODER_RATE), strict=True):
-            group["lr"] = rate * min(0.05 + done / 0.06, (1 - done) / 0.94)
-        drawn = [examples[index].draw(random) for index in batch]
-        crops, truth = (torch.from_numpy(np.stack(part)) for part in zip(*drawn, strict=True))
-        with torch.autocast("cpu", enabled=bfloat16):
-            logits = network(crops.permute(0, 3, 1, 2))
+    """Fit a network to outlined frames.
+
+    Parameters
+    ----------
+    network : OutlineNetwork
+        Changed in place, and returned ready for use.
+    frames : (n, 5, 448, 448) uint8 tensor
+        Each as `examples.stored` gives it. A frame's mask may be empty.
+    epochs : int
+        How many examples to draw from each frame.
+    teacher : OutlineNetwork, optional
+        A trained network, whose output is learnt besides the masks.
+    checkpoint : Path, optional
+        Written every minute and at the end. If it exists, training goes on from there.
+    bfloat16 : bool
+        Compute in that format on a CPU too. A GPU that has it always does.
+    """
+    device = best_device()
+    on_gpu = device.type == "cuda"
+    low_precision = torch.autocast(
+        device.type, torch.bfloat16, torch.cuda.is_bf16_supported(False) if on_gpu else bfloat16
+    )
+    examples, batch_size = Examples(frames.to(device)), _GPU_BATCH if on_gpu else _CPU_BATCH
+    network.to(device).train()
+    if teacher:
+        teacher.to(device).eval()
+    optimiser = _optimiser(network)
+    epoch = torch.repeat_interleave(torch.where(examples.has_polyp, 1, _POLYP_FREE_REPEATS)).cpu()
+    steps = math.ceil(epochs * len(epoch) / batch_size)
+    shuffler = torch.Generator().manual_seed(seed)
+    shuffles = [epoch[torch.randperm(len(epoch), generator=shuffler)] for _ in range(epochs + batch_size)]
+    order = torch.cat(shuffles).to(device)
+    first = _resume(checkpoint, network, optimiser) if checkpoint and checkpoint.exists() else 0
+    saved_at = time.monotonic()
+    for step in range(first, steps):
+        done = step / steps
+        progress("Training the video network" if teacher else "Training the outline network", done)
+        torch.manual_seed(seed * steps + step)  # so that a resumed run draws what an unbroken one would
+        for group in optimiser.param_groups:
+            group["lr"] = group["peak"] * min((done + 1 / steps) / _WARM_UP, (1 - done) / (1 - _WARM_UP), 1)
+        index = order[step * batch_size : (step + 1) * batch_size]
+        pixels, truth = examples.draw(index, (teacher or network).side_px)
+        with low_precision:
+            logits = network(_resized(pixels, network.side_px).contiguous(memory_format=torch.channels_last))
+            with torch.no_grad():
+                taught = teacher(pixels) if teacher else None
+        logits = _resized(logits, _LOSS_PX)
+        loss = outline_loss(logits, _resized(truth, _LOSS_PX))
+        if taught is not None:
+            loss = loss + _teacher_loss(logits, _resized(taught, _LOSS_PX))
         optimiser.zero_grad()
-        _loss(logits, truth).backward()
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimiser.step()
+        if checkpoint and (step + 1 == steps or time.monotonic() - saved_at > _CHECKPOINT_S):
+            _save(checkpoint, network, optimiser, step + 1)
+            saved_at = time.monotonic()
     return network.eval()

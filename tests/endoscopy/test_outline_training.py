@@ -1,0 +1,114 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.metrics import roc_auc_score
+
+from napari_polypcad.endoscopy.learning.dataset import find_entries
+from napari_polypcad.endoscopy.networks import load_outliner
+from napari_polypcad.endoscopy.outlining.outlines import balanced, mean_colour, polyp_logits
+from napari_polypcad.endoscopy.view.field import find_view
+from napari_polypcad.errors import Cancelled
+from tests.commands import records, run
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def torch():
+    torch = pytest.importorskip("torch")
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    return torch
+
+
+@pytest.fixture
+def tiny(torch, monkeypatch):
+    """Encoders of a few thousand random weights, on small pictures."""
+    from transformers import ConvNextConfig, ConvNextModel, Dinov2Config, Dinov2Model
+
+    from napari_polypcad.endoscopy.learning.outlines import network, training
+
+    transformer = Dinov2Config(hidden_size=16, num_hidden_layers=4, num_attention_heads=2, image_size=70)
+    convnext = ConvNextConfig(hidden_sizes=[8, 12, 16, 20], depths=[1] * 4)
+    monkeypatch.setattr(network, "pretrained_transformer", lambda: Dinov2Model(transformer))
+    monkeypatch.setattr(network, "pretrained_convnext", lambda: ConvNextModel(convnext))
+    monkeypatch.setattr(network.CarefulNetwork, "side_px", 70)
+    monkeypatch.setattr(network.QuickNetwork, "side_px", 64)
+    monkeypatch.setattr(training, "_LOSS_PX", 32)
+    return network
+
+
+def test_train_outlines_writes_networks_that_classify_uses(tiny, labelled, tmp_path, monkeypatch, adenoma):
+    monkeypatch.chdir(tmp_path)
+    (earlier := tmp_path / "endoscopy-outlines.onnx").write_text("earlier work")
+    trained = run("train", "outlines", labelled / "frames.csv", "--careful", "--epochs", 6, "--hold-out", "P7")
+    card = json.loads(trained.stdout)
+    assert (card["frames"], card["held out"]["polyps"], card["video"]["epochs"]) == (14, 2, 12)
+    assert earlier.read_text() == "earlier work" and not list(tmp_path.glob("*.checkpoint"))
+    outliner, view = load_outliner(written := tmp_path / "endoscopy-outlines-2.onnx"), find_view(adenoma[0])
+    assert (outliner.careful.card["side_px"], outliner.quick.card["side_px"]) == (70, 64)
+    truth = view.from_frame(adenoma[1])
+    assert roc_auc_score(truth.ravel(), polyp_logits(view, outliner.quick).ravel()) > 0.75
+    Image.fromarray(adenoma[0]).save("a.png")
+    own, shipped = (records(run("classify", "a.png", "--json", *more)) for more in (["--outliner", written], []))
+    assert own[0]["polyps"] != shipped[0]["polyps"]
+
+
+def test_a_stopped_training_ends_as_an_unbroken_one(tiny, labelled, tmp_path, monkeypatch):
+    from napari_polypcad.endoscopy.learning.outlines import training
+    from napari_polypcad.endoscopy.learning.outlines.fitting import OutlineTraining, train_outliner
+
+    monkeypatch.setattr(training, "_CHECKPOINT_S", 0)
+    monkeypatch.setattr(training, "best_device", lambda: training.torch.device("cpu"))
+    entries, settings, steps = find_entries(labelled / "frames.csv")[:4], OutlineTraining(8, careful=False), []
+
+    def stop_once(stage, fraction):
+        if stage.startswith("Training"):
+            steps.append(fraction)
+            if len(steps) == 3:
+                raise Cancelled
+
+    with pytest.raises(Cancelled):
+        train_outliner(entries, tmp_path / "resumed.onnx", settings, progress=stop_once)
+    train_outliner(entries, tmp_path / "resumed.onnx", settings, progress=stop_once)
+    train_outliner(entries, tmp_path / "unbroken.onnx", settings)
+    assert steps == [0, 0.25, 0.5, 0.5, 0.75]
+    assert (tmp_path / "resumed.onnx").read_bytes() == (tmp_path / "unbroken.onnx").read_bytes()
+
+
+def test_examples_keep_outlines_on_their_polyps_and_some_leave_them_out(torch, monkeypatch):
+    from napari_polypcad.endoscopy.learning.outlines.examples import Examples
+
+    monkeypatch.setattr(Examples, "_relit", lambda self, rgb: rgb)
+    frames = torch.full((1, 5, 448, 448), 255, dtype=torch.uint8)
+    frames[:, :3], frames[:, 3] = 60, 0
+    frames[:, [0, 3], 90:190, 250:350] = 255
+    pixels, truth = Examples(frames).draw(torch.zeros(100, dtype=int), 96)
+    redness, polyp = pixels[:, 0] - pixels[:, 1], truth[:, 0] > 0.5
+    assert roc_auc_score(polyp.ravel(), redness.ravel()) > 0.93
+    assert 0.25 < 1 - polyp.flatten(1).any(1).float().mean() < 0.6
+
+
+def test_training_and_use_balance_colours_alike(torch, adenoma):
+    from napari_polypcad.endoscopy.learning.outlines import examples
+
+    view = find_view(adenoma[0])
+    trained = examples.balanced(
+        torch.tensor(view.rgb).permute(2, 0, 1)[None] / 255, torch.tensor(view.inside)[None, None]
+    )
+    assert np.allclose(trained[0].permute(1, 2, 0), balanced(view.rgb, mean_colour(view.rgb, view.inside)), atol=0.03)
+
+
+def test_weights_stored_as_bytes_give_nearly_the_same_output(torch, tmp_path):
+    from napari_polypcad.endoscopy.learning.outlines.export import export_network
+    from napari_polypcad.endoscopy.networks import load_network
+
+    module = torch.nn.Sequential(torch.nn.Linear(32, 400), torch.nn.Linear(400, 400))
+    export_network(module, path := tmp_path / "a.onnx", "test", {"side_px": 32})
+    pixels = torch.randn(1, 3, 32, 32)
+    assert np.allclose(
+        load_network(path, "test")(pixels[0].permute(1, 2, 0).numpy()), module(pixels).detach(), atol=0.01
+    )
+    assert path.stat().st_size < 200_000
