@@ -41,7 +41,7 @@ def _needing_extra(extra: str, work: str) -> Iterator[None]:
 
 def _entries(data: list[Path] | None, masks: Path | None, light: str | None, reviews: bool) -> list["ListedFrame"]:
     from napari_polypcad.endoscopy.learning.dataset import find_entries
-    from napari_polypcad.endoscopy.review.corrections import reviewed_entries
+    from napari_polypcad.endoscopy.review.training import reviewed_entries
 
     if reviews and light:
         raise InputError("Corrected frames have no recorded light, so --reviews cannot go with --light.")

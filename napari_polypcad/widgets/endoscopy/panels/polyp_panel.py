@@ -1,185 +1,163 @@
-"""The polyps of the frame: their classes, the reasons, and the reader's corrections."""
+"""The polyps of the frame or clip, the reader's verdicts and tools, and the model's reasons."""
 
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 
-from qtpy.QtCore import QRectF, Qt
-from qtpy.QtGui import QColor, QIcon, QPainter, QPaintEvent, QPixmap
-from qtpy.QtWidgets import QFileDialog, QListWidget, QListWidgetItem, QVBoxLayout, QWidget
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QColor, QIcon, QPixmap
+from qtpy.QtWidgets import QListWidget, QListWidgetItem, QPushButton, QVBoxLayout, QWidget
+from superqt.utils import signals_blocked
 
-from napari_polypcad.endoscopy.classifier import CONFIDENT, NEOPLASTIC, NON_NEOPLASTIC, SHIPPED, load_model
-from napari_polypcad.endoscopy.networks import OUTLINE_KIND, load_network, shipped_outliner
-from napari_polypcad.widgets.controls import button, choice, row, text_label
-from napari_polypcad.widgets.endoscopy.layers import Layers
-from napari_polypcad.widgets.endoscopy.session import Session
-from napari_polypcad.widgets.endoscopy.style import call_text, colour_of
+from napari_polypcad.endoscopy.classifier import NEOPLASTIC, NON_NEOPLASTIC
+from napari_polypcad.endoscopy.reporting.wording import call_text, clock, lesion_colour
+from napari_polypcad.endoscopy.review.cases import Case
+from napari_polypcad.endoscopy.review.lesions import LABELS, NOT_A_POLYP, UNSURE, Lesion, Review
+from napari_polypcad.widgets.controls import button, row
+from napari_polypcad.widgets.endoscopy.canvas.tools import BOX, BRUSH, DRAW, ERASE, Tools
+from napari_polypcad.widgets.endoscopy.keys import KEYS
+from napari_polypcad.widgets.endoscopy.panels.account import Account
+from napari_polypcad.widgets.endoscopy.panels.details_form import DetailsForm
+from napari_polypcad.widgets.endoscopy.state.labelling import Labelling
 
-_LINE_PX = 19
-_FROM_FILE = "from a file…"
-
-
-class Reasons(QWidget):
-    def __init__(self, session: Session) -> None:
-        super().__init__()
-        self.session = session
-        self.setFixedHeight(6 * _LINE_PX)
-        self.setToolTip(
-            "Roughly how far each feature of the selected polyp moves the log-odds.\n"
-            "Orange is towards neoplastic, green towards non-neoplastic."
-        )
-        session.frame_changed.connect(self.update)
-
-    def paintEvent(self, event: QPaintEvent | None) -> None:
-        if not (polyp := self.session.polyp) or not polyp.prediction:
-            return
-        painter, reasons = QPainter(self), polyp.prediction.reasons
-        middle = Qt.AlignmentFlag.AlignVCenter
-        painter.drawText(QRectF(0, 0, self.width(), _LINE_PX), middle, "What weighed most in this frame:")
-        longest = max(1.0, *(abs(effect) for _, effect in reasons))
-        for line, (name, effect) in enumerate(reasons, 1):
-            place = QRectF(0, line * _LINE_PX, self.width(), _LINE_PX - 2)
-            colour = QColor(colour_of(NEOPLASTIC if effect > 0 else NON_NEOPLASTIC))
-            colour.setAlpha(130)
-            painter.fillRect(QRectF(0, place.top(), place.width() * abs(effect) / longest, place.height()), colour)
-            painter.drawText(place.adjusted(4, 0, -4, 0), middle, name)
-            painter.drawText(
-                place.adjusted(4, 0, -4, 0), int(middle) | int(Qt.AlignmentFlag.AlignRight), f"{effect:+.2f}"
-            )
-        painter.end()
+_TOOLS = {
+    BOX: "Drag a box round a polyp. It replaces an outline in that place",
+    DRAW: "Drag round a polyp's edge. It replaces an outline in that place",
+    BRUSH: "Add to the selected outline",
+    ERASE: "Take away from an outline",
+}
+_SHORTEST_LIST_PX, _ALL_BUT_THE_LIST_PX = 80, 600
+_CHECKED_STYLE = "QPushButton:checked { background: #2f6fb3; color: white; }"
 
 
-def _swatch(label: str | None) -> QIcon:
+@cache
+def swatch(colour: str) -> QIcon:
     square, icon = QPixmap(12, 12), QIcon()
-    square.fill(QColor(colour_of(label)))
+    square.fill(QColor(colour))
     for mode in (QIcon.Mode.Normal, QIcon.Mode.Selected):
         icon.addPixmap(square, mode)
     return icon
 
 
+def _switch(text: str, tooltip: str, clicked: partial) -> QPushButton:
+    control = button(text, tooltip, clicked)
+    control.setCheckable(True)
+    control.setStyleSheet(_CHECKED_STYLE)
+    return control
+
+
 class PolypPanel(QWidget):
-    def __init__(self, layers: Layers) -> None:
+    def __init__(self, labelling: Labelling, tools: Tools) -> None:
         super().__init__()
-        self.session = session = layers.session
-        self.results = layers.results
+        self.labelling, self.tools, self.history, self.session = labelling, tools, labelling.history, labelling.session
+        session, history = self.session, self.history
         self.polyps = QListWidget()
-        self.polyps.setMinimumHeight(48)
-        self.polyps.setMaximumHeight(200)
         self.polyps.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.polyps.setToolTip(
-            "The polyps of this frame. p is the calibrated probability of being neoplastic;\n"
-            f"between {1 - CONFIDENT} and {CONFIDENT} the polyp is called uncertain."
-        )
-        self.classes = {
-            label: button(
-                label.capitalize(),
-                f"Your class for the selected polyp ({key}); again to take it back",
-                partial(self.toggle, label),
+        self.polyps.setToolTip("The polyps here (Up, Down). p is the model's probability that one is neoplastic.")
+        self.labels = {
+            label: _switch(
+                f"{label.capitalize()} ({KEYS[label]})",
+                "Your label for the selected polyp; click again to take it back",
+                partial(self._toggle, label),
             )
-            for label, key in ((NON_NEOPLASTIC, "Alt+1"), (NEOPLASTIC, "Alt+2"))
+            for label in LABELS
         }
-        for control in self.classes.values():
-            control.setCheckable(True)
-        self.remove = button(
-            "Not a polyp", "Remove the selected outline; Ctrl+Z brings it back", layers.remove_selected
+        self.accept = button(
+            "Accept (Enter)",
+            "Take the model's class where you gave none, and go to the next unreviewed",
+            labelling.accept,
         )
-        self.refine = button("Refine", "Shrink the selected outline to the polyp, by k-means", layers.refine_selected)
-        self.reset = button("Reset", "Withdraw all corrections to this frame", session.withdraw_correction)
-        self.tools = (
-            button("Box", "Drag a box round a missed polyp; k-means finds its outline", layers.start_box),
-            button(
-                "Draw", "Click round a missed polyp, and double-click to close", partial(layers.use_tool, "polygon")
-            ),
-            button("Brush", "Add to the selected outline", partial(layers.use_tool, "paint")),
-            button("Erase", "Take away from an outline", partial(layers.use_tool, "erase")),
+        self.next = button("Next unreviewed (N)", "Go on, and leave this as it is", session.next_unreviewed)
+        self.tool_buttons = {
+            tool: _switch(
+                f"{tool.capitalize()} ({KEYS[tool]})", f"{words}. Esc puts it down.", partial(tools.use, tool)
+            )
+            for tool, words in _TOOLS.items()
+        }
+        self.refine = button("Refine", "Shrink the selected outline to the polyp", tools.outlining.refine)
+        self.undo = button("Undo", "Take back your last step, in whichever frame it was (Ctrl+Z)", history.undo)
+        self.redo = button("Redo", "Make it again (Ctrl+Shift+Z)", history.redo)
+        self.reset = button(
+            "Reset", "Withdraw all your work on this frame or video; Undo brings it back", labelling.reset
         )
-        self.model = choice(
-            [*SHIPPED, _FROM_FILE],
-            "default: NSCT, GFD and learned features. paper: NSCT and GFD, ranked, with an MLP.\n"
-            "Or a classifier (.npz) or outline network (.onnx) that you trained.",
-        )
-        self._model_name = self._asked_name = SHIPPED[0]
+        self.details, self.account = DetailsForm(history), Account(session)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(4, 4, 4, 4)
         layout.setSpacing(4)
-        parts = (
-            self.polyps,
-            row(*self.classes.values(), self.remove),
-            row(*self.tools, self.refine, self.reset),
-            Reasons(session),
-            row(text_label("Model"), self.model, stretch=self.model),
-        )
-        for part in parts:
-            layout.addWidget(part, int(part is self.polyps))
+        layout.addWidget(self.polyps, 1)
+        for buttons in (
+            (self.labels[NON_NEOPLASTIC], self.labels[NEOPLASTIC]),
+            (self.labels[UNSURE], self.labels[NOT_A_POLYP]),
+            (self.accept, self.next),
+            self.tool_buttons.values(),
+            (self.refine, self.undo, self.redo, self.reset),
+        ):
+            layout.addWidget(row(*buttons))
+        layout.addWidget(self.details)
+        layout.addWidget(self.account)
         layout.addStretch()
-        self.polyps.currentRowChanged.connect(self._select)
-        self.model.activated.connect(self._choose_model)
-        session.frame_changed.connect(self._show)
-        self.results.clip_changed.connect(self._show)
-        session.opened.connect(self._keep_model_name)
-        session.opener.failed.connect(self._restore_model_name)
+        self.polyps.itemPressed.connect(self._select)
+        for signal in (session.changed, session.pictured, history.changed, tools.changed):
+            signal.connect(self._show)
         self._show()
 
-    def _own_label(self, number: int) -> str | None:
-        frame = self.session.frame
-        return frame.correction.label(number) if frame and frame.correction else None
+    def fit_into(self, height: int) -> None:
+        """The list's height follows the widget's and not the messages beneath it, so that no button moves."""
+        self.polyps.setMinimumHeight(_SHORTEST_LIST_PX // 2)
+        self.polyps.setMaximumHeight(max(height - _ALL_BUT_THE_LIST_PX, _SHORTEST_LIST_PX))
 
-    def toggle(self, label: str) -> None:
-        self.session.set_label(None if self._own_label(self.session.selected) == label else label)
+    def _toggle(self, label: str) -> None:
+        self.labelling.label(label, toggle=True)
+        self._show()
 
-    def _select(self, line: int) -> None:
-        if self.session.frame and line >= 0:
-            self.session.select(self.session.frame.analysis.polyps[line].number)
+    def _select(self, item: QListWidgetItem) -> None:
+        if number := item.data(Qt.ItemDataRole.UserRole):
+            self.session.select(number)
+
+    def _describe(self, case: Case, lesion: Lesion) -> str:
+        seconds, others = self.session.seconds, case.others_labels(lesion)
+        span = (
+            " to ".join(clock(seconds[index]) for index in lesion.span) if len(seconds) else f"{lesion.origin} outline"
+        )
+        said = [f"you: {lesion.label}"] if lesion.label else []
+        said += [f"{name}: {label}" for name, label in others.items()]
+        return f"{lesion.number}  model: {call_text(case, lesion)}\n" + "; ".join([*said, span])
+
+    def _placeholder(self) -> str:
+        session, case = self.session, self.session.case
+        if session.error:
+            return "This frame cannot be shown."
+        if case is None:
+            waiting = self.labelling.waiting.get(session.position)
+            return "Analysing…" + (f"\nYour label, {waiting}, is kept for this frame." if waiting else "")
+        if not case.search.done:
+            return "Not searched yet. You can play it, and box polyps."
+        return (
+            "No polyp, as you confirmed." if case.done else "No polyp was found. Box one, or Accept that there is none."
+        )
+
+    def _list(self) -> None:
+        session, case = self.session, self.session.case
+        lesions = session.lesions_in_order()
+        with signals_blocked(self.polyps):
+            while self.polyps.count() > max(len(lesions), 1):
+                self.polyps.takeItem(self.polyps.count() - 1)
+            for line, lesion in enumerate(lesions or [None]):
+                item = self.polyps.item(line) or QListWidgetItem(self.polyps)
+                item.setData(Qt.ItemDataRole.UserRole, lesion and lesion.number)
+                item.setText(self._describe(case, lesion) if case and lesion else self._placeholder())
+                item.setIcon(swatch(lesion_colour(case, lesion)) if case and lesion else QIcon())
+            numbers = [lesion.number for lesion in lesions]
+            self.polyps.setCurrentRow(numbers.index(session.selected) if session.selected in numbers else -1)
 
     def _show(self) -> None:
-        frame, selected = self.session.frame, self.session.polyp
-        polyps = frame.analysis.polyps if frame else ()
-        self.polyps.blockSignals(True)
-        while self.polyps.count() > len(polyps):
-            self.polyps.takeItem(len(polyps))
-        for line, polyp in enumerate(polyps):
-            own = self._own_label(polyp.number)
-            if (item := self.polyps.item(line)) is None:
-                item = QListWidgetItem(self.polyps)
-            followed = self.results.followed(polyp)
-            call, own = followed or polyp.prediction, own or (followed.reader_label if followed else None)
-            detail = f"this frame alone: {call_text(polyp.prediction)}" if followed else f"{polyp.outline} outline"
-            item.setIcon(_swatch(own or (call.label if call else None)))
-            item.setText(f"{self.results.name_of(polyp)}: {call_text(call)}\n{f'you say {own}' if own else detail}")
-            if polyp is selected:
-                self.polyps.setCurrentRow(line)
-        self.polyps.blockSignals(False)
-        for label, control in self.classes.items():
-            control.setChecked(selected is not None and self._own_label(selected.number) == label)
-        for control in (*self.classes.values(), self.remove, self.refine):
-            control.setEnabled(selected is not None)
-        for control in self.tools:
-            control.setEnabled(frame is not None)
-        self.reset.setEnabled(bool(frame and frame.correction))
-
-    def use_model(self, name: str | Path) -> None:
-        """'default' and 'paper' also bring back the shipped outline network."""
-        self._asked_name = Path(name).name
-        if isinstance(name, str):
-            self.session.use_models(lambda old: replace(old, classifier=load_model(name), outliner=shipped_outliner()))
-        elif name.suffix.lower() == ".onnx":
-            self.session.use_models(lambda old: replace(old, outliner=load_network(name, OUTLINE_KIND)))
-        else:
-            self.session.use_models(lambda old: replace(old, classifier=load_model(name)))
-
-    def _choose_model(self, line: int) -> None:
-        if line < len(SHIPPED):
-            self.use_model(SHIPPED[line])
-        elif name := QFileDialog.getOpenFileName(self, "Open a model", filter="Models (*.npz *.onnx)")[0]:
-            self.use_model(Path(name))
-        else:
-            self._restore_model_name()
-
-    def _keep_model_name(self) -> None:
-        self._model_name = self._asked_name
-        self._restore_model_name()
-
-    def _restore_model_name(self) -> None:
-        name = self._asked_name = self._model_name
-        self.model.setItemText(len(SHIPPED), _FROM_FILE if name in SHIPPED else f"{name}…")
-        self.model.setCurrentIndex(SHIPPED.index(name) if name in SHIPPED else len(SHIPPED))
+        case, lesion = self.session.case, self.session.lesion
+        self._list()
+        for label, control in self.labels.items():
+            control.setChecked(lesion is not None and lesion.label == label)
+        for tool, control in self.tool_buttons.items():
+            control.setChecked(tool == self.tools.tool)
+        for control in (*self.labels.values(), self.refine):
+            control.setEnabled(lesion is not None)
+        self.accept.setEnabled(case is not None)
+        self.undo.setEnabled(bool(self.history.done))
+        self.redo.setEnabled(bool(self.history.undone))
+        self.reset.setEnabled(case is not None and case.review != Review())

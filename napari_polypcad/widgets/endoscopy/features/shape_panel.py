@@ -1,35 +1,48 @@
 """The selected polyp's mask, its polar raster and its generic Fourier descriptor."""
 
+from functools import partial
+
 import numpy as np
 from qtpy.QtCore import QRect, QRectF, Qt
-from qtpy.QtGui import QColor, QPainter, QPaintEvent
-from qtpy.QtWidgets import QWidget
+from qtpy.QtGui import QColor, QPainter, QPaintEvent, QShowEvent
+from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from napari_polypcad.widgets.controls import pixmap
-from napari_polypcad.widgets.endoscopy.panels.subband_panel import SubbandPanel
-from napari_polypcad.widgets.endoscopy.style import ACCENT
+from napari_polypcad.widgets.controls import button, pixmap, row
+from napari_polypcad.widgets.endoscopy.features.subband_panel import ACCENT, caption_of
+from napari_polypcad.widgets.endoscopy.features.window import RANGES, FeatureWindow, pin_button
 
 _TEXT_PX, _GAP_PX = 20, 6
 _CENTRED = Qt.AlignmentFlag.AlignCenter
 
 
 class ShapePanel(QWidget):
-    def __init__(self, subbands: SubbandPanel) -> None:
+    def __init__(self, features: FeatureWindow) -> None:
         super().__init__()
-        self._mosaic = subbands.mosaic
+        self.inspector = features.inspector
+        ranges = button(
+            "Against each class…", "α, β and the GFD beside each class's range", partial(features.open, RANGES)
+        )
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(4, 4, 4, 4)
+        layout.addStretch()
+        layout.addWidget(row(ranges, pin_button(self.inspector), stretch=ranges))
         self.setToolTip(
             "The polar raster unrolls the mask about its centroid: distance runs down, angle across.\n"
             "The GFD holds the magnitudes of its Fourier transform, which do not change with size or turning."
         )
-        subbands.inspected.connect(self.update)
+        self.inspector.lookers.append(self.isVisible)
+        self.inspector.inspected.connect(self.update)
+
+    def showEvent(self, event: QShowEvent | None) -> None:
+        self.inspector.renew()
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
-        if (inspection := self._mosaic.inspection) is None:
+        if (inspection := self.inspector.inspection) is None:
             return
         painter, side = QPainter(self), min((self.width() - 3 * _GAP_PX) // 3, self.height() // 3)
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
         pictures = (
-            (self._mosaic.caption, inspection.crop.mask, QRect(_GAP_PX, _TEXT_PX, side, side)),
+            (caption_of(self.inspector), inspection.crop.mask, QRect(_GAP_PX, _TEXT_PX, side, side)),
             (
                 "polar raster",
                 inspection.polar,

@@ -1,0 +1,152 @@
+"""What the models found in a frame or clip. It is kept in the data folder, so that nothing is searched twice."""
+
+import hashlib
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from napari_polypcad.endoscopy.analysis import Models
+from napari_polypcad.endoscopy.batch import Batch
+from napari_polypcad.endoscopy.classifier import Prediction
+from napari_polypcad.endoscopy.clips import Clip
+from napari_polypcad.endoscopy.pictures import frame_key
+from napari_polypcad.endoscopy.review import encoding
+from napari_polypcad.endoscopy.review.lesions import Lesion, Views
+from napari_polypcad.endoscopy.sources.finding import ArrayFrame, Source, Still
+from napari_polypcad.endoscopy.sources.masks import mask_file
+from napari_polypcad.endoscopy.video.search import Track, analyse_clip
+from napari_polypcad.endoscopy.view.region import Region
+from napari_polypcad.errors import InputError
+from napari_polypcad.progress import Progress, silent
+from napari_polypcad.storage.archive import reading_json, write_json
+from napari_polypcad.storage.home import data_folder
+
+DOUBTFUL, BRIEF = "doubtful", "brief"
+_KIND, _FORMAT_VERSION = "endoscopy search", 1
+_RELEASE = version("napari-polypcad")
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    subject: str
+    """The hash of a frame's pixels or of a clip's file, under which its labels are stored."""
+    sensitivity: float | None = None
+    """None if it has not been searched."""
+    lesions: tuple[Lesion, ...] = ()
+    predictions: Mapping[Views, Prediction | None] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    flawed: tuple[int, ...] = ()
+    """The frames that are too poor to be judged."""
+
+    @property
+    def done(self) -> bool:
+        return self.sensitivity is not None
+
+
+def read_frame(source: Source, index: int) -> np.ndarray:
+    return source.read(index) if isinstance(source, Clip) else source.read()
+
+
+def _stamp(path: Path) -> tuple[str, int, int]:
+    status = path.stat()
+    return str(path.resolve()), status.st_size, status.st_mtime_ns
+
+
+def _kept_path(batch: Batch, source: Source, models: Models) -> Path | None:
+    """A clip keeps its search when the sensitivity changes, since a new one may take an hour."""
+    if isinstance(source, ArrayFrame):
+        return None
+    try:
+        if isinstance(source, Clip):
+            inputs: tuple[object, ...] = (source.fingerprint,)
+        else:
+            mask = batch.masks.get(source.path)
+            outlines = _stamp(mask_file(mask)) if mask else bool(batch.masks)
+            inputs = (_stamp(source.path), source.page, models.sensitivity, outlines)
+    except OSError as error:
+        raise InputError(f"{source.path.name} cannot be read: {error.strerror}.") from error
+    digest = hashlib.sha256(ascii((_RELEASE, models.name, *inputs)).encode()).hexdigest()
+    return data_folder() / "endoscopy-searches" / f"{digest[:32]}.json"
+
+
+def _keep(path: Path, search: Search) -> None:
+    lesions = []
+    for lesion in search.lesions:
+        prediction = search.predictions.get(lesion.classified_from)
+        parts = {"state": encoding.lesion_record(lesion), "outlines": encoding.outlines_record(lesion)}
+        lesions.append(parts | {"prediction": prediction and asdict(prediction)})
+    plain = {name: getattr(search, name) for name in ("subject", "sensitivity", "notes", "flawed")}
+    with suppress(InputError):  # the data folder may be read-only; the search is only made again
+        write_json(path, _KIND, _FORMAT_VERSION, plain | {"lesions": lesions})
+
+
+def _search_of(found: list[tuple[Lesion, Prediction | None]], **more: object) -> Search:
+    """A doubted mark is left without a prediction, so that it gets one if the reader takes it for a polyp."""
+    predictions = {lesion.classified_from: prediction for lesion, prediction in found if not lesion.doubt}
+    return Search(lesions=tuple(lesion for lesion, _ in found), predictions=predictions, **more)  # type: ignore[arg-type]
+
+
+def _read(path: Path) -> Search:
+    with reading_json(path, _KIND, _FORMAT_VERSION) as kept:
+        found = []
+        for each in kept["lesions"]:
+            lesion = encoding.lesion_from(each["state"], *encoding.outlines_from(each["outlines"]))
+            if prediction := each["prediction"]:
+                prediction = Prediction(**(prediction | {"reasons": tuple(map(tuple, prediction["reasons"]))}))
+            found.append((lesion, prediction))
+        notes, flawed = tuple(kept["notes"]), tuple(kept["flawed"])
+        return _search_of(found, subject=kept["subject"], sensitivity=kept["sensitivity"], notes=notes, flawed=flawed)
+
+
+def _kept_search(batch: Batch, source: Source, models: Models) -> Search | None:
+    if path := _kept_path(batch, source, models):
+        with suppress(InputError):  # absent or damaged
+            return _read(path)
+    return None
+
+
+def recall(batch: Batch, source: Source, models: Models) -> Search:
+    """The kept search, or else an empty one that only identifies the source. No model is run."""
+    kept = _kept_search(batch, source, models)
+    return kept or Search(source.fingerprint if isinstance(source, Clip) else frame_key(source.read()))
+
+
+def _search_still(batch: Batch, still: Still, models: Models) -> Search:
+    pixels = still.read()
+    analysis, found = batch.analyse(still, pixels, models), []
+    for polyp in analysis.polyps:
+        outlines = {0: Region.of(analysis.outlines == polyp.number)}
+        lesion = Lesion(polyp.number, outlines, (0,), polyp.outline, doubt=DOUBTFUL if polyp.doubtful else None)
+        found.append((lesion, polyp.prediction))
+    facts = {"notes": analysis.notes, "flawed": (0,) if analysis.flaw else ()}
+    return _search_of(found, subject=frame_key(pixels), sensitivity=models.sensitivity, **facts)
+
+
+def _lesion_of(track: Track) -> Lesion:
+    outlines = {seen.index: seen.region for seen in track.sightings}
+    merits = {seen.index: float(seen.merit) for seen in track.sightings}
+    doubt = BRIEF if track.brief else DOUBTFUL if track.doubtful else None
+    return Lesion(track.number, outlines, tuple(track.best_views), "automatic", merits, doubt)
+
+
+def _search_clip(clip: Clip, models: Models, progress: Progress) -> Search:
+    analysis = analyse_clip(clip, models=models, progress=progress)
+    found = [(_lesion_of(track), track.prediction) for track in analysis.tracks]
+    facts = {"notes": analysis.notes, "flawed": tuple(index for index, flaw in analysis.flaws.items() if flaw)}
+    return _search_of(found, subject=clip.fingerprint, sensitivity=models.sensitivity, **facts)
+
+
+def search(batch: Batch, source: Source, models: Models, progress: Progress = silent) -> Search:
+    """Find the lesions of a frame or clip, unless a search with these models and this sensitivity is kept."""
+    kept = _kept_search(batch, source, models)
+    if kept and kept.sensitivity == models.sensitivity:
+        return kept
+    path = _kept_path(batch, source, models)
+    found = _search_clip(source, models, progress) if isinstance(source, Clip) else _search_still(batch, source, models)
+    if path:
+        _keep(path, found)
+    return found

@@ -1,0 +1,1 @@
+"""What the widget puts on napari's canvas, and the mouse there."""

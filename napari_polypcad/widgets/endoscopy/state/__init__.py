@@ -1,0 +1,1 @@
+"""What is open and what the reader does to it. Nothing here draws."""

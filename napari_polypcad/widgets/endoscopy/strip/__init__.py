@@ -1,0 +1,1 @@
+"""The dock under the picture: thumbnails, and a clip's timeline with its controls."""
