@@ -1,7 +1,13 @@
+"""Judging marks in a real window."""
+
+import random
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+import threading
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -9,135 +15,204 @@ import pytest
 from napari.utils.shortcuts import default_shortcuts
 from qtpy.QtGui import QKeySequence
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QAction, QComboBox, QMessageBox, QTabBar
+from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QAction, QApplication, QComboBox, QMessageBox, QTabBar
 
 from napari_polypcad.ct import pipeline
 from napari_polypcad.ct.review import store
 from napari_polypcad.ct.review.marks import Verdict
-from napari_polypcad.ct.scan import Grid
+from napari_polypcad.ct.settings import OperatingPoint
+from napari_polypcad.errors import InputError
 from napari_polypcad.widgets.ct.keys import KEYS
-from tests.scans import gaps_mm, save_nifti, small_colon
+from napari_polypcad.widgets.ct.reader import Loaded
+from tests.scans import gaps_mm, small_colon
+from tests.studies import bare_wall, nifti, scan_in
 
 NONE, POLYP, FALSE, UNSURE = Verdict
+pytestmark = pytest.mark.slow
 
 
-def test_a_whole_review_by_keyboard_comes_back_from_another_folder(window, scan_file, tmp_path, monkeypatch):
-    assert (
-        gaps_mm([p.centre_lps_mm for p in small_colon()[1]], [e.centre_lps_mm for e in window.session.order()]).max()
-        < 3
-    )
-    assert window.widget.review.gallery.progress.text() == "0 of 3 reviewed"
-    window.widget.review.gallery.list.setFocus()
-    window.press("G", "F2", "U")
-    assert window.verdicts() == [POLYP, FALSE, UNSURE]
+@pytest.fixture
+def window(new_window, tmp_path):
+    opened = new_window()
+    opened.open(nifti(tmp_path), find=False)
+    return opened
+
+
+def stored_marks(window):
+    window.settle()
+    return list(store.load(window.session.active.key).marks.get("tester", {}).values())
+
+
+def type_text(window, text):
+    for letter in text:
+        QTest.keyClick(QApplication.activePopupWidget() or QApplication.focusWidget() or window.frame, letter)
+
+
+def test_a_whole_review_by_keyboard_comes_back_from_another_folder(window, tmp_path, monkeypatch):
+    session, review = window.session, window.widget.review
+    planted = [polyp.centre_lps_mm for polyp in small_colon()[1]]
+    assert gaps_mm(planted, [row.centre_lps_mm for row in session.selection.listed]).max() < 3
+    assert review.gallery.progress.text() == "0 of 3 reviewed"
+    window.press("G", "F2", "U", "N")
+    assert (window.verdicts(), session.current) == ([POLYP, FALSE, UNSURE], None)
     assert "false positive, stool" in window.rows()[1]
     window.press(",", ",")
-    assert (window.verdicts(), window.session.current.rank) == ([POLYP, NONE, NONE], 2)
-    window.press(".", "J", "N", "K", "K", "0")
-    QTest.keyClicks(window.widget.review.comment, "gnu, joking.")
+    assert (window.verdicts(), session.current.rank) == ([POLYP, NONE, NONE], 2)
+    window.press(".", "J", "N", "K", "K", "K", "0")
+    type_text(window, "gnu, joking.")
     window.press("Return", "J")
-    assert window.session.current.rank == 2
-    assert window.widget.review.gallery.progress.text() == "3 of 3 reviewed"
+    assert (session.current.rank, review.gallery.progress.text()) == (2, "3 of 3 reviewed")
 
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.setattr(pipeline.Pipeline, "run", None)
-    window.open(shutil.move(scan_file, tmp_path / "elsewhere" / "renamed.nii"), find=False)
-    assert window.verdicts() == [POLYP, FALSE, FALSE]
-    assert window.widget.review.comment.text() == "gnu, joking."
+    window.open(shutil.move(tmp_path / "supine.nii", tmp_path / "elsewhere" / "renamed.nii"), find=False)
+    assert (window.verdicts(), review.comment.text()) == ([POLYP, FALSE, FALSE], "gnu, joking.")
 
-
-def test_a_comment_stays_with_the_candidate_that_it_was_typed_for(window):
-    window.press("0")
-    QTest.keyClicks(window.widget.review.comment, "first")
-    window.widget.review.gallery.list.setCurrentRow(2)
-    assert [entry.mark.comment for entry in window.session.order()] == ["first", "", ""]
-
-
-def test_keys_are_free_in_napari_and_controls_have_tooltips(window):
     taken = {QKeySequence(str(key)).toString() for keys in default_shortcuts.values() for key in keys}
     taken |= {key.toString() for action in window.frame.findChildren(QAction) for key in action.shortcuts()}
     assert not taken & {QKeySequence(key).toString() for key in KEYS.values()}
-    parts = (window.widget, window.widget.views)
-    controls = [
-        c for part in parts for kind in (QAbstractButton, QComboBox, QAbstractSpinBox) for c in part.findChildren(kind)
-    ]
-    assert [c for c in controls if not c.toolTip() and not isinstance(c.parent(), QTabBar)] == []
-    assert (window.frame.width(), window.frame.height()) == (1366, 768)
+    controls = [each for kind in (QAbstractButton, QComboBox, QAbstractSpinBox) for each in review.findChildren(kind)]
+    assert [each for each in controls if not each.toolTip() and not isinstance(each.parent(), QTabBar)] == []
 
 
-def test_the_caliper_and_adding_a_missed_polyp(window):
-    pane, entry = window.widget.views.slices["Coronal"], window.session.current
-    window.widget.views.tools["caliper"].click()
-    window.drag(pane, *pane.view.to_pixel(entry.centre_lps_mm + np.array([[-4, 0, -3], [4, 0, 3]])))
-    assert window.session.current.size_mm == pytest.approx(10, abs=0.6)
-
-    rim = window.session.active.found.centreline.rim_lps_mm.astype(float)
-    place = rim[gaps_mm(rim, [e.centre_lps_mm for e in window.session.active.entries]).argmax()]
-    window.widget.focus.go_to(place)
-    window.widget.views.tools["add"].click()
-    window.click(pane, pane.view.to_pixel(place))
-    added = window.session.current
-    assert (added.mark.added, added.mark.verdict) == (True, POLYP)
-    assert np.linalg.norm(added.centre_lps_mm - place) < 1
-    window.widget.review.gallery.verdicts.setCurrentText("Unsure")
-    assert window.session.order() == [added]
-    window.press(",")
-    assert window.session.order() == []
+def test_a_comment_stays_with_its_mark_when_another_scan_arrives(window, tmp_path):
+    first = window.session.active.key
+    window.press("0")
+    type_text(window, "no")
+    window.session.selection.step(1)
+    window.viewer.add_image(*(data := Loaded(scan_in("prone"), "prone").layer_data())[:1], **data[1])
+    window.settle()
+    type_text(window, "th")
+    assert window.widget.review.comment.text() == "noth"
+    window.open(nifti(tmp_path / "other", seed=1), find=False)
+    type_text(window, "ing")
+    window.press("Return", ",")
+    assert all(mark.verdict == NONE for mark in stored_marks(window))
+    (mark,) = store.load(first).marks["tester"].values()
+    assert (mark.comment[:4], mark.verdict) == ("noth", NONE)
 
 
-def test_sorting_and_the_evidence(window):
-    gallery = window.widget.review.gallery
+def test_details_sorting_and_an_added_polyp(window):
+    session, gallery, details = window.session, window.widget.review.gallery, window.widget.review.details
+    session.verdicts.measure(np.zeros(3), np.array([6.0, 8, 0]))
+    for name, index in (("shape", 3), ("segment", 6), ("confidence", 4)):
+        details.choices[name].activated.emit(index)
+    (mark,) = stored_marks(window)
+    assert (mark.shape, mark.segment, mark.confidence) == ("flat", "cecum", 4)
+    assert "10.0 mm (your caliper)" in window.rows()[0]
+    assert "(detector's)" in window.rows()[1]
+
     gallery.scores.setCurrentText("Any score")
     gallery.sort.setCurrentText("By size")
-    sizes = [entry.size_mm for entry in window.session.order()]
-    assert len(sizes) > 3
-    assert sizes == sorted(sizes, reverse=True)
+    sizes = [row.size_mm for row in session.selection.listed]
+    assert (len(sizes) > 3, sizes) == (True, sorted(sizes, reverse=True))
     gallery.sizes.setCurrentText("≥ 6 mm")
-    assert [entry.size_mm for entry in window.session.order()] == [size for size in sizes if size >= 5.45]
-    window.widget.tabs.setCurrentWidget(window.widget.why)
-    assert "HU inside" in window.widget.why.words.text()
-    assert window.widget.why.picture.pixmap().height() > 300
+    assert [row.size_mm for row in session.selection.listed] == [size for size in sizes if size >= 5.45]
+
+    session.verdicts.add_polyp(bare_wall(session.position))
+    gallery.verdicts.setCurrentText("Unsure")
+    assert session.selection.listed == [session.current]
+    assert "not measured" in window.rows()[0]
+    window.press(KEYS["delete"])
+    assert (session.selection.listed, session.current) == ([], None)
+    window.press(",")
+    assert (session.current.mark.added, session.current.mark.verdict) == (True, POLYP)
 
 
-def test_tuning_is_live_keeps_verdicts_and_says_what_changed(window):
-    tuning, session = window.widget.tuning, window.session
-    window.press("G")
-    tuning.controls.min_size_mm.value = 30
-    assert not session.worker.busy
-    assert window.verdicts() == [POLYP]
-    assert "Went: #1" in tuning.status.text()
-    tuning.controls.min_size_mm.value = 0
-    assert sum("NEW" in row for row in window.rows()) == 3
+class Fidget:
+    """A reader who does anything in any order, and knows which mark they last saw chosen."""
 
-    shown = []
-    session.scan_changed.connect(lambda: shown.append(session.settings.smoothing.iterations))
-    tuning.controls.iterations.value = 190
-    window.qtbot.waitUntil(lambda: window.widget.focus.preview is not None, timeout=60_000)
-    window.qtbot.waitUntil(lambda: session.worker.busy or bool(shown))
-    del shown[:]
-    tuning.controls.iterations.value = 30
+    def __init__(self, window, seed):
+        self.window, self.session, self.random = window, window.session, random.Random(seed)
+        self.gallery = window.widget.review.gallery
+        self.judged = 0
+
+    def words(self):
+        marks = [
+            (key, mark)
+            for key, record in self.session.ledger.records.items()
+            for mark in record.marks.get("tester", {}).values()
+        ]
+        return {(key, mark.id): (mark.verdict, mark.reason) for key, mark in marks if mark.verdict != NONE}
+
+    def judge(self):
+        key, verdict = self.random.choice(
+            [("G", (POLYP, "")), ("N", (FALSE, "")), ("U", (UNSURE, "")), ("F2", (FALSE, "stool"))]
+        )
+        chosen, expected = self.session.current, self.words()
+        if chosen and self.window.widget.board.shows_chosen_mark:
+            assert self.gallery.list.currentRow() == self.session.selection.listed.index(chosen)
+            assert np.linalg.norm(self.window.widget.focus.crosshair - chosen.centre_lps_mm) < chosen.extent_mm
+            expected[chosen.key] = verdict
+            self.judged += 1
+        self.window.press(key)
+        assert self.words() == expected
+
+    def move(self):
+        self.window.press(self.random.choice(["J", "K", "9"]))
+
+    def take_back(self):
+        self.window.press(self.random.choice([",", ",", "."]))
+
+    def leaving_the_choice_alone(self, action):
+        chosen, before = self.session.current, self.words()
+        action()
+        assert self.words() == before
+        if now := self.session.current:
+            assert chosen is not None
+            assert np.linalg.norm(now.centre_lps_mm - chosen.centre_lps_mm) < chosen.extent_mm / 2 + 1
+
+    def filter(self):
+        box = self.random.choice([self.gallery.sort, self.gallery.scores, self.gallery.sizes, self.gallery.verdicts])
+        index = self.random.choice([0, self.random.randrange(box.count())])
+        self.leaving_the_choice_alone(lambda: box.setCurrentIndex(index))
+
+    def tune(self):
+        settings = replace(
+            self.session.settings, operating_point=OperatingPoint(0.5, self.random.choice([0, 0, 9, 30]))
+        )
+        self.leaving_the_choice_alone(lambda: self.session.searches.set_operating_point(settings))
+
+    def search_again(self):
+        smoothing = replace(self.session.settings.smoothing, iterations=self.random.choice([5, 15, 30]))
+        self.session.searches.detect(replace(self.session.settings, smoothing=smoothing))
+        self.leaving_the_choice_alone(self.window.settle)
+
+    def type_somewhere(self):
+        field = self.random.choice([self.window.widget.review.comment, self.gallery.verdicts])
+
+        def typing():
+            field.setFocus()
+            type_text(self.window, "nothing, ugh")
+            self.window.press("Return")
+            self.gallery.list.setFocus()
+
+        self.leaving_the_choice_alone(typing)
+
+    def step(self):
+        weights = {self.judge: 30, self.move: 25, self.take_back: 12, self.filter: 15, self.tune: 10}
+        weights |= {self.type_somewhere: 5, self.search_again: 1}
+        self.random.choices(list(weights), list(weights.values()))[0]()
+
+
+def test_a_key_acts_only_on_the_mark_that_the_reader_sees_chosen(new_window, tmp_path):
+    window = new_window()
+    window.open(nifti(tmp_path), nifti(tmp_path, "prone"), find=False)
+    window.session.declare_one_patient()
+    reader = Fidget(window, seed=12)
+    for _ in range(300):
+        reader.step()
+    assert reader.judged > 30
     window.settle()
-    assert shown == [30]
-    assert "segment" not in session.active.found.seconds
-    assert window.verdicts().count(POLYP) == 1
-    assert "iterations" in window.widget.notices.notes.toPlainText()
-
-    tuning.save_preset("mine")
-    tuning.reset.click()
-    window.settle()
-    assert "iterations" not in window.widget.notices.notes.toPlainText()
-    tuning.load_preset("mine")
-    window.qtbot.waitUntil(lambda: session.worker.busy)
-    session.worker.cancel()
-    window.settle()
-    assert tuning.controls.iterations.value == session.settings.smoothing.iterations == 15
+    assert all(store.load(key).marks == record.marks for key, record in window.session.ledger.records.items())
 
 
 def test_retraining_switches_only_when_the_reader_agrees(window, tmp_path):
     window.press("G", "G", "N")
-    window.open(save_nifti(tmp_path / "other.nii", small_colon(1)[0]))
+    window.open(nifti(tmp_path / "other", seed=1), find=False)
     window.press("G", "N")
-    models, shipped = window.widget.tuning.models, window.session.model.fingerprint
+    window.settle()
+    models, shipped = window.widget.tuning.models, window.session.searches.model.fingerprint
     for answer in (QMessageBox.StandardButton.No, QMessageBox.StandardButton.Yes):
         assert window.session.active.found.model_fingerprint == shipped
         models.retrain.click()
@@ -152,82 +227,79 @@ def test_retraining_switches_only_when_the_reader_agrees(window, tmp_path):
     assert window.session.active.found.model_fingerprint == shipped
 
 
-def test_two_windows_on_one_study_see_each_others_verdicts(window, new_window, scan_file):
-    second = new_window()
-    second.open(scan_file, find=False)
-    second.press("G")
-    window.activate()
-    window.press("J", "N")
-    for each in (window, second):
-        window.qtbot.waitUntil(lambda each=each: each.verdicts() == [POLYP, FALSE, NONE])
+def test_another_windows_verdicts_show_and_a_locked_store_holds_nothing_up(window, data_home, monkeypatch):
+    session, connect, threads = window.session, sqlite3.connect, set()
+
+    def watched(*arguments, **options):
+        threads.add(threading.current_thread())
+        return connect(*arguments, **options)
+
+    store.save([store.MarkEdit(session.active.key, "tester", session.selection.listed[2].mark, {"verdict": UNSURE})])
+    monkeypatch.setattr(sqlite3, "connect", watched)
+    with closing(connect(data_home / "reviews.sqlite", timeout=60)) as other_window:
+        other_window.execute("BEGIN EXCLUSIVE")
+        window.press("G", "N")
+        assert window.verdicts()[:2] == [POLYP, FALSE]
+    window.settle()
+    assert window.verdicts() == [POLYP, FALSE, UNSURE]
+    assert threads
+    assert threading.main_thread() not in threads
+
+
+def test_what_a_full_disk_refuses_is_kept_and_saved_later(window, monkeypatch):
+    def refuse(changes):
+        raise InputError("The disk is full.")
+
+    review = window.widget.review
+    with monkeypatch.context() as full:
+        full.setattr(store, "save", refuse)
+        window.press("0")
+        type_text(window, "kept")
+        window.press("Return", "G")
+        window.settle()
+        assert review.unsaved.isVisible()
+        assert "NOT SAVED. The disk is full." in review.unsaved.text()
+        assert ["NOT SAVED" in words for words in window.rows()] == [True, False, False]
+    window.qtbot.waitUntil(review.unsaved.isHidden, timeout=60_000)
+    assert [(mark.comment, mark.verdict) for mark in stored_marks(window)] == [("kept", POLYP)]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="uses SIGKILL")
-def test_a_verdict_survives_killing_the_process(scan_file):
+def test_a_verdict_survives_killing_the_process(tmp_path):
     script = """
 import os, signal, sys, time
 from pathlib import Path
 from qtpy.QtTest import QTest
-from napari_polypcad.widgets.launch import open_viewer
-viewer = open_viewer([Path(sys.argv[1])])
-(widget,) = viewer.window.dock_widgets.values()
-for step in (widget.window().activateWindow, widget.find_button.click):
-    step()
-    QTest.qWait(100)
-    while widget.busy:
-        QTest.qWait(20)
-        time.sleep(0.01)
-QTest.keyClick(widget, "g")
+from qtpy.QtWidgets import QApplication, QWidget
+from napari_polypcad.ct.reading import read_scan
+from napari_polypcad.widgets.ct.reader import Loaded
+from napari_polypcad.widgets.ct.state.open_scan import bring_in
+from napari_polypcad.widgets.ct.state.session import Session
+application, owner = QApplication([]), QWidget()
+session = Session(owner)
+session.set_scans([], bring_in([Loaded(read_scan(sys.argv[1]), "scan")], [], lambda *_: None))
+session.verdicts.judge("polyp")
+while session.busy:
+    QTest.qWait(10)
 os.kill(os.getpid(), signal.SIGKILL)
 """
-    assert subprocess.run([sys.executable, "-c", script, scan_file], timeout=400).returncode == -signal.SIGKILL
-    (review,) = store.past_reviews()
-    assert [mark.verdict for mark in review.marks] == [POLYP]
-
-
-def test_a_verdict_that_cannot_be_saved_is_not_shown_as_given(window, data_home):
-    (data_home / "reviews.sqlite").write_bytes(b"damaged" * 100)
-    window.press("G")
-    assert (window.verdicts()[0], window.session.current.rank) == (NONE, 1)
-    assert "NOT SAVED" in window.widget.notices.error.text()
+    assert subprocess.run([sys.executable, "-c", script, nifti(tmp_path)], timeout=400).returncode == -signal.SIGKILL
+    ((record,),) = store.all_studies()
+    assert [mark.verdict for mark in record.marks["tester"].values()] == [POLYP]
 
 
 def test_past_reviews_list_export_import_and_open(window, tmp_path):
     window.press("G")
-    window.open(save_nifti(tmp_path / "other.nii", small_colon(1)[0]), find=False)
+    window.open(nifti(tmp_path / "other", seed=1), find=False)
     dialog = window.widget.scan_bar.show_past_reviews()
     for step in (lambda: None, lambda: dialog.export(tmp_path / "r.json"), lambda: dialog.take_in(tmp_path / "r.json")):
         step()
-        window.qtbot.waitUntil(lambda: not dialog.worker.busy)
+        window.qtbot.waitUntil(lambda: not dialog.worker.busy, timeout=60_000)
     assert dialog.status.text() == "0 mark(s) taken in."
     item = dialog.list.topLevelItem(1)
-    assert (item.text(0), item.text(2)) == ("supine.nii", "1")
+    assert (item.text(1), item.text(3), item.text(4)) == ("supine", "tester", "1")
     item.setSelected(True)
-    dialog.list.itemDoubleClicked.emit(item, 0)
+    with window.qtbot.waitSignal(dialog.accepted, timeout=60_000):
+        dialog.list.itemDoubleClicked.emit(item, 0)
     window.settle()
     assert window.verdicts() == [POLYP, NONE, NONE]
-
-
-def test_a_whole_read_of_a_pair(new_window, scan_file, tmp_path):
-    prone = replace(small_colon()[0], grid=Grid((1.02, 0.98, 1.0), (0.0, 50.0, 400.0)))
-    window = new_window()
-    window.open(scan_file, save_nifti(tmp_path / "prone.nii", prone))
-    widget, session = window.widget, window.session
-    assert session.partner is None
-    assert not widget.review.pair_row.isVisible()
-    widget.notices.pair.click()
-    first = session.current
-    widget.review.join.click()
-    window.press("G", "K", "9")
-    assert session.active.name == "prone.nii"
-    assert session.current.mark.partner == first.mark.id
-    window.settle()
-    assert [layer.name for layer in widget.layers.ct_layers() if layer.visible] == ["prone.nii"]
-    assert gaps_mm(window.viewer.layers["Marks"].data[:, ::-1], [e.centre_lps_mm for e in session.order()]).max() < 1e-6
-    window.press("G")
-    widget.tabs.setCurrentWidget(widget.report)
-    assert widget.report.list.count() == 1
-    widget.report.confirm.click()
-    widget.report.save(tmp_path / "report.html")
-    window.settle()
-    assert "Confirmed by tester" in (tmp_path / "report.html").read_text("utf-8")

@@ -39,7 +39,7 @@ class ModelPanel(QWidget):
         self.models = choice((), "The model that scores candidates")
         self.models.activated.connect(self._on_choice)
         self.shipped = button(
-            "Shipped model", "Return to the model that came with the plugin", lambda: self._use("default")
+            "Shipped", "Return to the model that came with the plugin", lambda: self._use("default")
         )
         self.retrain = button(
             "Retrain with my labels",

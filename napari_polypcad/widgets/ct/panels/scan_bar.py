@@ -65,7 +65,7 @@ class ScanBar(QWidget):
         """The series that the reader chose from the list, to be shown when it has been read."""
         self._sync = delayed(self, self._adopt_layers)
         tooltip = "Open a scan, a study or a folder of studies. You can also drop them on the window."
-        opener = button("Open ▾", tooltip, lambda: None)
+        opener = button("Open", tooltip, lambda: None)
         self.menu = QMenu(self)
         self.menu.aboutToShow.connect(self.fill_menu)
         opener.setMenu(self.menu)

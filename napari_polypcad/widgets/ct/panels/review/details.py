@@ -69,7 +69,7 @@ class Details(QWidget):
             "confidence": self._choice("confidence", confidences, "How sure you are of the verdict; optional"),
         }
         self.comment = CommentField(session)
-        self.more = button("More ▾", "Pair this mark by hand, drop its caliper size, or delete it", lambda: None)
+        self.more = button("More", "Pair this mark by hand, drop its caliper size, or delete it", lambda: None)
         self.menu = QMenu(self)
         self.menu.aboutToShow.connect(self.fill_menu)
         self.more.setMenu(self.menu)

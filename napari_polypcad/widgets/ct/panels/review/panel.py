@@ -33,7 +33,7 @@ class ReviewPanel(QWidget):
             button(f"{text} ({KEYS[verdict]})", f"Say {verdict}, and go on", actions[verdict])
             for verdict, text in _BUTTONS.items()
         ]
-        reasons, menu = button("Reason ▾", "False positive with its reason, one key each", lambda: None), QMenu(self)
+        reasons, menu = button("Reason", "False positive with its reason, one key each", lambda: None), QMenu(self)
         for reason in REASONS:
             menu.addAction(f"{reason}\t{KEYS[reason]}", actions[reason])
         reasons.setMenu(menu)
