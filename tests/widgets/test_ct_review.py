@@ -1,4 +1,4 @@
-"""Judging marks in a real window."""
+"""Judging marks by key and by mouse."""
 
 import random
 import shutil
@@ -26,13 +26,19 @@ from napari_polypcad.widgets.ct.keys import KEYS
 from napari_polypcad.widgets.ct.reader import Loaded
 from tests.scans import gaps_mm, small_colon
 from tests.studies import bare_wall, nifti, scan_in
+from tests.widgets.desk import Desk
 
 NONE, POLYP, FALSE, UNSURE = Verdict
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def window(new_window, tmp_path):
+def window(qtbot, tmp_path):
+    return Desk(qtbot, nifti(tmp_path))
+
+
+@pytest.fixture
+def napari_window(new_window, tmp_path):
     opened = new_window()
     opened.open(nifti(tmp_path), find=False)
     return opened
@@ -48,7 +54,8 @@ def type_text(window, text):
         QTest.keyClick(QApplication.activePopupWidget() or QApplication.focusWidget() or window.frame, letter)
 
 
-def test_a_whole_review_by_keyboard_comes_back_from_another_folder(window, tmp_path, monkeypatch):
+def test_a_whole_review_by_keyboard_comes_back_from_another_folder(napari_window, tmp_path, monkeypatch):
+    window = napari_window
     session, review = window.session, window.widget.review
     planted = [polyp.centre_lps_mm for polyp in small_colon()[1]]
     assert gaps_mm(planted, [row.centre_lps_mm for row in session.selection.listed]).max() < 3
@@ -75,7 +82,8 @@ def test_a_whole_review_by_keyboard_comes_back_from_another_folder(window, tmp_p
     assert [each for each in controls if not each.toolTip() and not isinstance(each.parent(), QTabBar)] == []
 
 
-def test_a_comment_stays_with_its_mark_when_another_scan_arrives(window, tmp_path):
+def test_a_comment_stays_with_its_mark_when_another_scan_arrives(napari_window, tmp_path):
+    window = napari_window
     first = window.session.active.key
     window.press("0")
     type_text(window, "no")
@@ -140,7 +148,7 @@ class Fidget:
             [("G", (POLYP, "")), ("N", (FALSE, "")), ("U", (UNSURE, "")), ("F2", (FALSE, "stool"))]
         )
         chosen, expected = self.session.current, self.words()
-        if chosen and self.window.widget.board.shows_chosen_mark:
+        if chosen:
             assert self.gallery.list.currentRow() == self.session.selection.listed.index(chosen)
             assert np.linalg.norm(self.window.widget.focus.crosshair - chosen.centre_lps_mm) < chosen.extent_mm
             expected[chosen.key] = verdict
@@ -195,9 +203,8 @@ class Fidget:
         self.random.choices(list(weights), list(weights.values()))[0]()
 
 
-def test_a_key_acts_only_on_the_mark_that_the_reader_sees_chosen(new_window, tmp_path):
-    window = new_window()
-    window.open(nifti(tmp_path), nifti(tmp_path, "prone"), find=False)
+def test_a_key_acts_only_on_the_mark_that_the_reader_sees_chosen(qtbot, tmp_path):
+    window = Desk(qtbot, nifti(tmp_path), nifti(tmp_path, "prone"))
     window.session.declare_one_patient()
     reader = Fidget(window, seed=12)
     for _ in range(300):
@@ -209,10 +216,10 @@ def test_a_key_acts_only_on_the_mark_that_the_reader_sees_chosen(new_window, tmp
 
 def test_retraining_switches_only_when_the_reader_agrees(window, tmp_path):
     window.press("G", "G", "N")
-    window.open(nifti(tmp_path / "other", seed=1), find=False)
+    window.open(nifti(tmp_path / "other", seed=1))
     window.press("G", "N")
     window.settle()
-    models, shipped = window.widget.tuning.models, window.session.searches.model.fingerprint
+    models, shipped = window.widget.models, window.session.searches.model.fingerprint
     for answer in (QMessageBox.StandardButton.No, QMessageBox.StandardButton.Yes):
         assert window.session.active.found.model_fingerprint == shipped
         models.retrain.click()
@@ -290,7 +297,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 
 def test_past_reviews_list_export_import_and_open(window, tmp_path):
     window.press("G")
-    window.open(nifti(tmp_path / "other", seed=1), find=False)
+    window.open(nifti(tmp_path / "other", seed=1))
     dialog = window.widget.scan_bar.show_past_reviews()
     for step in (lambda: None, lambda: dialog.export(tmp_path / "r.json"), lambda: dialog.take_in(tmp_path / "r.json")):
         step()

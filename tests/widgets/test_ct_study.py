@@ -1,4 +1,4 @@
-"""Opening a study, its two positions, and its several readers, in a real window."""
+"""Opening a study, its two positions, and its several readers, in a window."""
 
 import shutil
 
@@ -11,6 +11,7 @@ from napari_polypcad.ct.review.marks import CONSENSUS, Verdict
 from napari_polypcad.widgets.ct.keys import KEYS
 from tests.scans import axial_slices, save_slices
 from tests.studies import bare_wall, dicom, nifti, opened, say, scan_in
+from tests.widgets.desk import Desk
 
 NONE, POLYP, FALSE, UNSURE = Verdict
 pytestmark = pytest.mark.slow
@@ -20,13 +21,13 @@ def polyps(session):
     return [lesion for lesion in session.study.lesions if lesion.verdict == POLYP]
 
 
-def test_a_pair_is_asked_about_on_confirming_and_the_study_reopens_whole(new_window, tmp_path):
+def test_a_pair_is_asked_about_on_confirming_and_the_study_reopens_whole(qtbot, tmp_path):
     supine, prone = nifti(tmp_path), nifti(tmp_path, "prone")
-    window = new_window()
-    window.open(supine, prone, find=False)
+    window = Desk(qtbot)
+    window.open(supine, prone)
     widget, session, box = window.widget, window.session, window.widget.review.pair_box
     assert (session.partner, box.isVisible(), widget.review.readers_row.isVisible()) == (None, False, False)
-    widget.notices.pair.click()
+    session.declare_one_patient()
     window.press("G", "K", "9")
     assert (session.position.posture, session.current.rank) == ("prone", 1)
     window.press("G")
@@ -47,36 +48,36 @@ def test_a_pair_is_asked_about_on_confirming_and_the_study_reopens_whole(new_win
     assert [len(lesion.sightings) for lesion in polyps(session)] == [2, 2]
     assert box.words.text().startswith("One lesion")
 
-    window.open(supine, find=False)
+    window.open(supine)
     assert ([scan.name for scan in session.scans], session.active.name) == (["supine.nii", "prone.nii"], "supine.nii")
     prone.unlink()
-    window.open(supine, find=False)
+    window.open(supine)
     assert (len(session.scans), len(polyps(session))) == (1, 2)
-    assert any("stored findings count" in note for note in widget.notices.notes)
+    assert any("stored findings count" in note for note in session.notes)
 
 
-def test_the_originals_are_opened_and_a_copy_or_a_cohort_is_told_apart(new_window, tmp_path):
+def test_the_originals_are_opened_and_a_copy_or_a_cohort_is_told_apart(qtbot, tmp_path):
     folder = tmp_path / "cohort" / "study"
     dicom(folder, "prone"), dicom(folder)
     tags = {"SeriesInstanceUID": "1.2.3.9", "ImageType": ["DERIVED", "SECONDARY", "MIP"], "SeriesDescription": "MIP"}
     save_slices(folder / "mip", axial_slices(scan_in("supine", 1), **tags))
-    window = new_window()
-    window.open(folder, find=False)
+    window = Desk(qtbot)
+    window.open(folder)
     assert [scan.scan.position for scan in window.session.scans] == ["supine", "prone"]
     assert window.session.partner is not None
 
-    window.open(path := nifti(tmp_path), shutil.copy(path, tmp_path / "copy.nii"), find=False)
+    window.open(path := nifti(tmp_path, seed=1), shutil.copy(path, tmp_path / "copy.nii"))
     assert len(window.session.scans) == 1
-    nifti(tmp_path / "cohort" / "another", seed=1)
+    shutil.copy(path, tmp_path / "cohort")
     with window.qtbot.waitSignal(window.widget.scan_bar.worklist_wanted, timeout=60_000):
         window.widget.open_paths([tmp_path / "cohort"])
     window.settle()
 
 
-def test_an_unknown_spacing_is_asked_for_once(new_window, tmp_path):
+def test_an_unknown_spacing_is_asked_for_once(qtbot, tmp_path):
     nibabel.save(nibabel.Nifti1Image(scan_in("supine").hu.T, np.eye(4)), path := tmp_path / "bare.nii")
-    window = new_window()
-    window.open(path, find=False)
+    window = Desk(qtbot)
+    window.open(path)
     dialog = window.widget.scan_bar.spacing_dialog
     dialog.accept()
     assert (dialog.error.isVisible(), window.session.active) == (True, None)
@@ -86,18 +87,18 @@ def test_an_unknown_spacing_is_asked_for_once(new_window, tmp_path):
     dialog.accept()
     window.settle()
     assert window.session.active.scan.grid.spacing_mm == pytest.approx((1.25, 0.8, 0.8))
-    window.open(path, find=False)
+    window.open(path)
     assert window.widget.scan_bar.spacing_dialog is dialog
     assert window.session.active.scan.is_oriented
 
 
-def test_a_second_reader_searches_unaided_then_compares_and_settles(new_window, tmp_path):
+def test_a_second_reader_searches_unaided_then_compares_and_settles(qtbot, tmp_path):
     first = say(say(opened(path := nifti(tmp_path), reader="Ada"), 1, POLYP), 2, FALSE)
     store.set_preference("second reader", True)
-    window = new_window()
+    window = Desk(qtbot)
     session, review, ever_listed = window.session, window.widget.review, []
     session.rows_changed.connect(lambda: ever_listed.extend(session.selection.listed))
-    window.open(path, find=False)
+    window.open(path)
     dialog = review.show_readers()
     session.readers.show_others(True)
     review.gallery.scores.setCurrentText("Any score")
@@ -131,9 +132,9 @@ def test_a_second_reader_searches_unaided_then_compares_and_settles(new_window, 
     assert [mark.added for mark in marks["tester"].values() if mark.unaided_verdict] == [True]
 
 
-def test_reading_time_and_coverage_are_kept_for_the_reader(new_window, tmp_path):
-    window = new_window()
-    window.open(path := nifti(tmp_path), find=False)
+def test_reading_time_and_coverage_are_kept_for_the_reader(qtbot, tmp_path):
+    window = Desk(qtbot)
+    window.open(path := nifti(tmp_path))
     session = window.session
     session.verdicts.keep_coverage(session.active, 0.75, b"seen")
 
@@ -143,7 +144,7 @@ def test_reading_time_and_coverage_are_kept_for_the_reader(new_window, tmp_path)
 
     window.qtbot.waitUntil(has_time, timeout=60_000)
     window.settle()
-    window.open(path, find=False)
+    window.open(path)
     assert (session.position.coverage, session.verdicts.coverage_of(session.active)) == (0.75, b"seen")
     assert session.study.reading_seconds > 0
     session.readers.set_name("Ada")

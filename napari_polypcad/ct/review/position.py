@@ -1,9 +1,11 @@
 """One scan of a study, as one reader sees it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from pydantic import ValidationError
 
 from napari_polypcad.ct.colon.quality import SegmentQuality, segment_quality
 from napari_polypcad.ct.model.ranking import Candidate
@@ -88,8 +90,9 @@ class Position:
 
     @cached_property
     def _summary(self) -> Summary | None:
-        stored = self.record.value(SHARED, SUMMARY)
-        return Summary.model_validate(stored) if stored else None
+        with suppress(ValidationError):  # there is none, or it is damaged: the scan then counts as not searched
+            return Summary.model_validate(self.record.value(SHARED, SUMMARY))
+        return None
 
     @cached_property
     def settings(self) -> Settings:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sqlite3
 from dataclasses import replace
 
 import numpy as np
@@ -207,18 +208,19 @@ def test_tuned_settings_outlive_the_cache_and_the_operating_point_is_the_readers
     assert (len(study.sightings), len(study.as_reader("another").sightings) >= 3) == (0, True)
 
 
-@pytest.mark.skipif(os.name != "posix" or os.geteuid() == 0, reason="needs permissions that bind")
-def test_a_read_only_data_folder_is_no_obstacle(tmp_path, data_home):
-    say(opened(supine := dicom(tmp_path)), 1, POLYP)
-    prone = dicom(tmp_path, "prone")
-    for path in (*data_home.rglob("*"), data_home):
-        path.chmod(0o500)
-    try:
-        study = opened(supine, prone)
-    finally:
-        for path in (data_home, *data_home.rglob("*")):
-            path.chmod(0o700)
-    assert (len(study.positions), len(polyps(study))) == (2, 1)
+def test_a_read_only_data_folder_is_no_obstacle(tmp_path, data_home, monkeypatch):
+    say(opened(supine := nifti(tmp_path)), 1, POLYP)
+    prone, connect = nifti(tmp_path, "prone"), sqlite3.connect
+    # Permissions do not bind the administrator, so SQLite and the cache are made to refuse.
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda path, **options: connect(f"file:{path}?mode=ro", uri=True, **options)
+    )
+    shutil.rmtree(data_home / "detections")
+    (data_home / "detections").touch()
+    before = (data_home / "reviews.sqlite").read_bytes()
+    study = opened(supine, prone, same_patient=True)
+    assert ([position.is_searched for position in study.positions], len(polyps(study))) == ([True, True], 1)
+    assert (data_home / "reviews.sqlite").read_bytes() == before
 
 
 def test_a_file_name_that_is_not_utf_8_is_found_again(tmp_path):

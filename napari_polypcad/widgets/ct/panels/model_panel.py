@@ -38,9 +38,7 @@ class ModelPanel(QWidget):
         self.question: QMessageBox | None = None
         self.models = choice((), "The model that scores candidates")
         self.models.activated.connect(self._on_choice)
-        self.shipped = button(
-            "Shipped", "Return to the model that came with the plugin", lambda: self._use("default")
-        )
+        self.shipped = button("Shipped", "Return to the model that came with the plugin", lambda: self._use("default"))
         self.retrain = button(
             "Retrain with my labels",
             "Learn from all scans' verdicts, where the readers agree; you choose whether to switch",

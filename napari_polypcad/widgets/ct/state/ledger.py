@@ -9,7 +9,7 @@ from napari_polypcad.ct.review import store
 from napari_polypcad.ct.review.opening import records_around
 from napari_polypcad.ct.review.store import Change, MarkEdit, ScanRecord, Statement
 from napari_polypcad.ct.review.store.summary import SUMMARY
-from napari_polypcad.errors import InputError
+from napari_polypcad.widgets.jobs import failure_message
 from napari_polypcad.widgets.store_queue import StoreQueue
 
 _LOOK_FOR_OTHER_WINDOWS_MS = 1500
@@ -73,8 +73,8 @@ class Ledger(QObject):
             store.save(self._backlog)
             saved, self._backlog = len(self._backlog), []
             return saved, records_around(keys), ""
-        except InputError as error:
-            return saved, None, str(error)
+        except Exception as error:  # whatever it is, the changes must be kept and the reader told
+            return saved, None, failure_message(error)
 
     def _take(self, outcome: _Outcome) -> None:
         saved, stored, trouble = outcome
