@@ -1,6 +1,7 @@
 """Opening a study whole, from its files or from the store alone."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -227,11 +228,18 @@ def open_study(
     return reported_view(study.after(summaries), reader)
 
 
-def stored_studies(reader: str | None = None) -> Iterator[Study]:
-    """Each study from the store alone, the last opened first, with only a few in memory at a time."""
-    user = store.current_reader()
-    for records in store.all_studies():
-        yield reported_view(Study(tuple(records), user), reader)
+def stored_studies(reader: str | None = None, among: Sequence[Sequence[ScanRecord]] | None = None) -> Iterator[Study]:
+    """Each study from the store alone, the last opened first, with only a few in memory at a time.
+
+    `among` keeps to those of `store.outlines()`, in the order given.
+    """
+    user, every = store.current_reader(), store.outlines()
+    unplaced = Counter(record.patient for group in every for record in group if not record.examination)
+    for records in store.all_studies(every if among is None else among):
+        keys, own = {record.key for record in records}, Counter(r.patient for r in records if not r.examination)
+        patients = {record.patient for record in records if unplaced[record.patient] > own[record.patient]} - {""}
+        strays = [stray for patient in patients for stray in store.scans_of_patient(patient) if stray.key not in keys]
+        yield reported_view(Study(tuple(records), user, strays=tuple(strays)), reader)
 
 
 def stored_study(scan_key: str, reader: str | None = None) -> Study | None:

@@ -14,7 +14,7 @@ from napari_polypcad.ct.review.store.records import (
     Statement,
     study_groups,
 )
-from napari_polypcad.ct.review.store.tables import NO_SCAN, SCHEMA, read_record, write_changes
+from napari_polypcad.ct.review.store.tables import NO_SCAN, SCHEMA, described, read_record, write_changes
 from napari_polypcad.storage.database import snapshot, transaction
 from napari_polypcad.storage.home import default_reader
 
@@ -59,19 +59,33 @@ def scans_of_patient(patient: str) -> list[ScanRecord]:
         return [read_record(connection, key) for (key,) in connection.execute(query, (patient,)).fetchall()]
 
 
-def all_studies() -> Iterator[list[ScanRecord]]:
-    """The records of each stored study, the last opened first. Only a few are in memory at a time."""
+def outlines() -> list[list[ScanRecord]]:
+    """Each stored study's records, the last opened first, with no marks and no facts but their links. It is quick."""
     with snapshot(SCHEMA) as connection:
-        scans = connection.execute("SELECT key, examination FROM scans ORDER BY opened DESC")
-        outlines = {key: ScanRecord(key, examination=examination) for key, examination in scans}
+        scans = connection.execute("SELECT key, name, path, patient, examination FROM scans ORDER BY opened DESC")
+        by_key = {row["key"]: described(row) for row in scans}
         links = connection.execute("SELECT scan, name, value FROM statements WHERE name GLOB ?", (SAME_STUDY + "*",))
         for key, name, value in links:
-            if key in outlines:
-                outlines[key] = outlines[key].with_fact(SHARED, name, Fact(json.loads(value)))
-    groups = study_groups(outlines.values())
+            if key in by_key:
+                by_key[key] = by_key[key].with_fact(SHARED, name, Fact(json.loads(value)))
+    return [[by_key[key] for key in keys] for keys in study_groups(by_key.values())]
+
+
+def change_stamps() -> dict[str, str]:
+    """For each scan's key, a text that changes whenever its marks or facts do."""
+    query = """SELECT key, printf('%s %d %d', opened, (SELECT max(number) FROM marks WHERE scan = key),
+        (SELECT max(rowid) FROM statements WHERE scan = key)) FROM scans"""
+    with snapshot(SCHEMA) as connection:
+        return dict(map(tuple, connection.execute(query)))
+
+
+def all_studies(among: Sequence[Sequence[ScanRecord]] | None = None) -> Iterator[list[ScanRecord]]:
+    """The whole records of these `outlines`, or of all. Only a few are in memory at a time."""
+    groups = outlines() if among is None else among
     for start in range(0, len(groups), _STUDIES_A_READ):
         with snapshot(SCHEMA) as connection:
-            batch = [[read_record(connection, key) for key in keys] for keys in groups[start : start + _STUDIES_A_READ]]
+            part = groups[start : start + _STUDIES_A_READ]
+            batch = [[read_record(connection, record.key) for record in group] for group in part]
         yield from batch
 
 
