@@ -22,6 +22,7 @@ from napari_polypcad.ct.scan import Grid, Scan
 from napari_polypcad.ct.settings import DEFAULTS
 from napari_polypcad.ct.smoothing import Motion, SmoothingSettings
 from napari_polypcad.errors import InputError
+from tests.commands import run
 from tests.studies import nifti, opened, row, say, scan_in
 
 NONE, POLYP, FALSE, UNSURE = Verdict
@@ -150,6 +151,16 @@ def test_an_import_brings_no_settings_to_a_scan_that_was_read_here(tmp_path, mon
     import_reviews(path)
     assert store.load(KEY).value(store.SHARED, "borders_lps_mm") is None
     assert {key[0]: words[0] for key, words in said().items()} == {"Ada": POLYP, "tester": FALSE}
+
+
+def test_the_commands_bring_in_a_namesakes_work_under_another_name(tmp_path, monkeypatch):
+    store.save([store.Opening(store.ScanRecord(KEY, opened="2026-01-01T00:00:00+00:00")), edit(verdict=POLYP)])
+    assert run("export", "reviews", "-o", path := tmp_path / "r.json").exit_code == 0
+    monkeypatch.setenv("POLYPCAD_HOME", str(tmp_path / "elsewhere"))
+    store.save([edit(verdict=FALSE)])
+    assert "1 marks taken in" in run("import", path, "--as", "Ada").stdout
+    assert {key[0]: words[0] for key, words in said().items()} == {"Ada": POLYP, "tester": FALSE}
+    assert run("import", exported(path), "--as", "Ben").exit_code == 2
 
 
 _JUDGE = """

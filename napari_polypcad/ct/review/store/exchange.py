@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from napari_polypcad.ct.review.marks import Mark, Verdict
+from napari_polypcad.ct.review.marks import CONSENSUS, Mark, Verdict
 from napari_polypcad.ct.review.rows import place_id
 from napari_polypcad.ct.review.store import version_1
 from napari_polypcad.ct.review.store.access import current_reader, load
@@ -111,7 +111,7 @@ def _mark_of(row: dict[str, str], stored: ScanRecord, importer: str) -> Mark:
     return mark.changed(time=now()) if is_edited or not mark.time else mark
 
 
-def _read_table(path: Path) -> list[ScanRecord]:
+def _read_table(path: Path, as_reader: str | None) -> list[ScanRecord]:
     rows_by_scan = defaultdict(list)
     for row in read_table(path, ("scan_key", *_PLACE, "size_mm", "verdict")):
         if not _SCAN_KEY.fullmatch(row["scan_key"]):
@@ -121,10 +121,12 @@ def _read_table(path: Path) -> list[ScanRecord]:
         if row.get("format_version") and number(row, "format_version") > FORMAT_VERSION:
             raise InputError(f"{path.name} is from a newer napari-polypcad; upgrade to open it.")
         rows_by_scan[row["scan_key"]].append(row)
-    records, importer = {}, current_reader()
+    records, importer = {}, as_reader or current_reader()
     links = []
     for key, rows in rows_by_scan.items():
-        first, stored = defaultdict(str, rows[0]), load(key)
+        first = defaultdict(str, rows[0])
+        # Under another name, the rows have nothing to do with the stored marks of the reader whom they name.
+        stored = ScanRecord(key) if as_reader else load(key)
         record = ScanRecord(key, first["scan"], "", first["patient"], now(), first["examination"] or None)
         for row in rows:
             try:
@@ -142,6 +144,19 @@ def _read_json(path: Path) -> list[ScanRecord]:
         if content["version"] == 1:
             return version_1.upgraded_export(content["reviews"])
         return [_RECORD.validate_python(review) for review in content["reviews"]]
+
+
+def _renamed(records: list[ScanRecord], name: str) -> list[ScanRecord]:
+    readers = {reader for record in records for reader in (*record.marks, *record.readers)} - {CONSENSUS}
+    if len(readers) != 1:
+        raise InputError(f"Only one reader's work can be given another name, but the file holds {len(readers)}.")
+    (old,) = readers
+    renamed = []
+    for record in records:
+        marks = {mark.id: mark.changed(reader=name) for mark in record.marks.get(old, {}).values()}
+        facts = {SHARED: record.facts.get(SHARED, {}), name: record.facts.get(old, {})}
+        renamed.append(replace(record, marks={name: marks}, facts=facts))
+    return renamed
 
 
 def _merged(own: ScanRecord, theirs: ScanRecord) -> tuple[ScanRecord, int]:
@@ -169,17 +184,26 @@ def _merged(own: ScanRecord, theirs: ScanRecord) -> tuple[ScanRecord, int]:
     return merged, taken
 
 
-def import_reviews(path: Path) -> int:
+def import_reviews(path: Path, *, as_reader: str | None = None) -> int:
     """Take in an export: all of it, or nothing.
 
     Nobody's work replaces another's. Of two states of one reader's mark, the later holds.
+
+    Parameters
+    ----------
+    path : Path
+        CSV if the name ends so, and else JSON. Exports of release 0.1.0 are read too.
+    as_reader : str, optional
+        The name under which to store the file's only reader, in place of the one that it gives.
 
     Returns
     -------
     int
         The number of marks that were new, or later than the stored ones.
     """
-    records = _read_table(path) if path.suffix.lower() == ".csv" else _read_json(path)
+    records = _read_table(path, as_reader) if path.suffix.lower() == ".csv" else _read_json(path)
+    if as_reader:
+        records = _renamed(records, as_reader)
     taken = 0
     with transaction(SCHEMA) as connection:
         for theirs in records:
