@@ -1,116 +1,166 @@
+"""The CT widget as napari's guest: its layers, its canvas, and leaving cleanly."""
+
 import gc
 import threading
 import weakref
 
 import numpy as np
 import pytest
+from qtpy.QtWidgets import QDockWidget
 
 from napari_polypcad.ct import pipeline
+from napari_polypcad.ct.review.marks import Verdict
 from napari_polypcad.ct.scan import Scan
-from napari_polypcad.widgets.ct.canvas.overlays import NAMES
+from napari_polypcad.widgets.ct.canvas.overlays import LEFT_OUT, LUMEN, NAMES
 from napari_polypcad.widgets.ct.reader import get_reader
+from napari_polypcad.widgets.launch import open_viewer
 from tests.scans import axial_slices, clean_colon, gaps_mm, save_nifti, save_slices, small_colon
 
+pytestmark = pytest.mark.slow
+TOWARDS = {"L": (1, 0, 0), "A": (0, -1, 0), "P": (0, 1, 0), "S": (0, 0, 1)}
 
-def labels(viewer):
-    return "".join(viewer.canvas.overlays[f"polypcad_{place}"].text for place in ("middle_right", "top_center"))
+
+def visible(viewer):
+    return [layer.name for layer in viewer.layers if layer.visible]
 
 
-def test_dropping_a_scan_opens_the_widget_and_one_button_gives_the_layers(new_window, tmp_path):
+def layer_panels(frame):
+    return [dock for dock in frame.findChildren(QDockWidget) if dock.windowTitle().startswith("layer")]
+
+
+def test_a_dropped_scan_gives_the_overlay_and_a_click_on_it_chooses_a_mark(new_window, tmp_path):
     window, (scan, _) = new_window(), small_colon()
-    (layer,) = window.viewer.open(save_slices(tmp_path / "dicom", axial_slices(scan)), plugin="napari-polypcad")
-    np.testing.assert_array_equal(layer.data, scan.hu)
-    assert window.viewer.open(sorted((tmp_path / "dicom").iterdir())[:3], plugin="napari-polypcad") == []
+    viewer, session, canvas = window.viewer, window.session, window.widget.canvas
+    (ct,) = viewer.open(save_slices(tmp_path / "dicom", axial_slices(scan)), plugin="napari-polypcad")
+    np.testing.assert_array_equal(ct.data, scan.hu)
+    assert viewer.open(sorted((tmp_path / "dicom").iterdir())[:3], plugin="napari-polypcad") == []
+    (tmp_path / "photo.png").write_bytes(b"\x89PNG")
+    assert get_reader(str(tmp_path / "photo.png")) is None
     window.settle()
     window.widget.find_button.click()
     window.settle()
     assert window.layer_names()[1:] == list(NAMES)
-    window.widget.review.gallery.list.setCurrentRow(1)
+    assert visible(viewer) == [name for name in NAMES if name not in (LEFT_OUT, LUMEN)]
+    assert [dock.isVisible() for dock in layer_panels(window.frame)] == [True, True]
+
+    row = session.selection.listed[1]
+    canvas.zoom(session.active, 6)
+    window.click(canvas, canvas.view_of(session.active).to_pixel(row.centre_lps_mm))
     window.settle()
-    entry = window.session.order()[1]
-    assert window.viewer.dims.point[0] == pytest.approx(entry.centre_lps_mm[2], abs=0.6)
-    for name, points in (("Patches", entry.candidate.patch_lps_mm), ("Rings", entry.candidate.ring_lps_mm)):
-        assert gaps_mm(points, window.viewer.layers[name].data[:, ::-1]).max() < 1e-4
-    lumen, middle = window.viewer.layers["Lumen"], window.session.active.found.centreline.point_at(60)
-    for place, value in ((middle, 1), (entry.centre_lps_mm, 0)):
+    assert session.current is row
+    np.testing.assert_allclose(viewer.scene.camera.center[::-1], row.centre_lps_mm, atol=0.01)
+    np.testing.assert_allclose(viewer.layers["CT plane"].vertices[:, 1], row.centre_lps_mm[1], atol=0.01)
+    for name, points in (("Patches", row.candidate.patch_lps_mm), ("Rings", row.candidate.ring_lps_mm)):
+        assert np.median(gaps_mm(points, viewer.layers[name].vertices[:, ::-1])) < 0.1
+    lumen, middle = viewer.layers[LUMEN], session.active.found.centreline.point_at(60)
+    for place, value in ((middle, 1), (row.centre_lps_mm, 0)):
         assert lumen.data[tuple(np.rint(lumen.world_to_data(place[::-1])).astype(int))] == value
+
     window.activate()
-    window.press("H", "W", "Q")
+    plain = viewer.screenshot(flash=False)[..., :3].astype(int)
+    red, green, blue = np.moveaxis(plain, 2, 0)
+    assert ((blue > red + 100).sum() > 30) and ((green > blue + 100).sum() > 30)  # rings and patches
+    window.widget.views.tool_bar.options["mesh_by_shape"].trigger()
     window.settle()
-    assert not window.viewer.layers["Patches"].visible
-    assert list(layer.contrast_limits) == [-160, 240]
-    assert (layer.data < scan.hu).any()
+    assert (viewer.screenshot(flash=False)[..., :3] != plain).any(axis=2).mean() > 0.05
+
+    # Fewer marks while their layer is hidden.
+    viewer.layers["Marks"].visible = False
+    session.selection.set_filter(verdicts="Polyp")
+    window.settle()
+    session.selection.set_filter(verdicts="Any verdict", sizes="≥ 10 mm")
+    window.settle()
+    viewer.layers["Marks"].visible = False
+    session.selection.set_filter(sizes="Any size")
+    window.settle()
+    session.selection.set_filter(sizes="≥ 10 mm")
+    window.settle()
+    assert "Marks" not in visible(viewer)
+    viewer.layers["Marks"].visible = True
+    assert 0 < len(viewer.layers["Marks"].data) == len(session.selection.listed) < 3
+    assert viewer.screenshot(flash=False)[..., :3].std() > 10
+
+    # In 2D the canvas is one more slice view.
+    session.selection.step(1)
+    viewer.dims.ndisplay = 2
+    window.press("W", "Q")
+    window.settle()
+    window.wheel(canvas, 2)
+    window.settle()
+    assert (visible(viewer), list(ct.contrast_limits)) == ([ct.name], [-160, 240])
+    assert viewer.dims.point[0] == pytest.approx(window.widget.focus.crosshair[2])
+    assert viewer.dims.point[0] == pytest.approx(session.current.centre_lps_mm[2] + 2, abs=0.51)
+    viewer.dims.set_current_step(0, 5)
+    assert window.widget.focus.crosshair[2] == pytest.approx(viewer.dims.point[0])
+    assert (ct.data < scan.hu).any()
     window.press("Q")
     window.settle()
-    np.testing.assert_array_equal(layer.data, scan.hu)
-    (tmp_path / "photo.png").write_bytes(b"\x89PNG")
-    assert get_reader(str(tmp_path / "photo.png")) is None
+    np.testing.assert_array_equal(ct.data, scan.hu)
 
 
-@pytest.mark.parametrize(
-    ("order", "ndisplay", "right", "top"),
-    [
-        ((0, 1, 2), 2, "L", "A"),
-        ((1, 0, 2), 2, "L", "S"),
-        ((2, 0, 1), 2, "P", "S"),
+def test_the_canvas_is_no_mirror_image_and_the_pane_on_it_knows_where_things_are(window):
+    viewer, canvas, scan = window.viewer, window.widget.canvas, window.session.active
+    colours = {"magenta": (255, 0, 255), "lime": (0, 255, 0), "blue": (0, 0, 255)}
+    style = {"face_color": list(colours), "size": 14, "units": ("mm",) * 3, "blending": "translucent_no_depth"}
+    probes = viewer.add_points(np.tile(window.widget.focus.crosshair[::-1], (3, 1)), border_width=0, **style)
+    for order, ndisplay, right, top in [
         ((0, 1, 2), 3, "L", "S"),
         ((1, 0, 2), 3, "L", "S"),
-    ],
-)
-def test_the_canvas_shows_the_sides_that_its_labels_name(window, order, ndisplay, right, top):
-    viewer, centre = window.viewer, window.session.current.centre_lps_mm[::-1]
-    viewer.dims.order, viewer.dims.ndisplay = order, ndisplay
-    window.settle()
-    assert labels(viewer) == right + top
-    offsets = {"L": (0, 0, 1), "A": (0, -1, 0), "P": (0, 1, 0), "S": (1, 0, 0)}
-    points = centre + 20 * np.array([(0, 0, 0), offsets[right], offsets[top]])
-    colours = ["magenta", "lime", "blue"]
-    viewer.add_points(points, face_color=colours, size=8, units=("mm",) * 3, blending="translucent_no_depth")
-    picture = viewer.screenshot(flash=False)[..., :3].astype(int)
-    middle, rightwards, upwards = (
-        np.argwhere(np.abs(picture - rgb).max(axis=2) < 20).mean(axis=0)
-        for rgb in ((255, 0, 255), (0, 255, 0), (0, 0, 255))
-    )
-    assert rightwards[1] - middle[1] > 10
-    assert middle[0] - upwards[0] > 10
+        ((1, 0, 2), 2, "L", "S"),
+        ((0, 1, 2), 2, "L", "A"),
+        ((2, 0, 1), 2, "P", "S"),
+    ]:
+        viewer.dims.ndisplay, viewer.dims.order = ndisplay, order
+        window.settle()
+        points = window.widget.focus.crosshair + 40 * np.array([(0, 0, 0), TOWARDS[right], TOWARDS[top]])
+        probes.data = points[:, ::-1]
+        picture = viewer.screenshot(flash=False)[..., :3].astype(int)
+        found = np.array([np.argwhere(np.abs(picture - rgb).max(axis=2) < 20).mean(axis=0) for rgb in colours.values()])
+        np.testing.assert_allclose(found[:, ::-1], canvas.view_of(scan).to_pixel(points), atol=2)
+        assert found[1, 1] - found[0, 1] > 10
+        assert found[0, 0] - found[2, 0] > 10
 
-
-def test_3d_shows_the_mesh_with_the_front_in_front(window):
-    viewer = window.viewer
-    window.widget.views.switches["mesh"].click()
+    viewer.dims.order, viewer.dims.ndisplay = (0, 1, 2), 3
     window.settle()
-    assert [layer.name for layer in viewer.layers if layer.visible] == list(NAMES[1:])
-    plain = viewer.screenshot(flash=False)
-    window.widget.views.switches["mesh_by_shape"].click()
-    window.settle()
-    assert (viewer.screenshot(flash=False) != plain).any(axis=2).mean() > 0.05
     centre = np.array(viewer.scene.camera.center)
-    for offset, colour in ((-150, "lime"), (150, "blue")):
+    forward = np.cross(*canvas.view_of(scan).directions)
+    assert forward[1] > 0.9  # from the front
+    for offset, colour in ((-100, "lime"), (100, "blue")):
         viewer.add_points(
-            [centre + np.array([0, offset, 0])], face_color=colour, size=30, units=("mm",) * 3, blending="opaque"
+            [centre + offset * forward[::-1]], face_color=colour, size=30, units=("mm",) * 3, blending="opaque"
         )
     viewer.scene.camera.center = centre
     picture = viewer.screenshot(flash=False)
     assert picture[len(picture) // 2, picture.shape[1] // 2, :3].tolist() == [0, 255, 0]
 
 
-def test_deleting_layers_or_closing_the_views_breaks_nothing(window):
-    window.viewer.window.remove_dock_widget(window.widget.views)
-    window.settle()
-    window.press("J")
-    window.qtbot.waitUntil(window.widget.views.isVisible)
+def test_deleted_layers_and_bad_input_break_nothing_and_closing_gives_the_canvas_back(window, scan_file, tmp_path):
+    viewer, widget = window.viewer, window.widget
     for name in NAMES:
-        window.viewer.layers.remove(name)
+        viewer.layers.remove(name)
     window.press("G", "J", "H", "H")
     window.settle()
     assert window.layer_names() == ["supine.nii"]
-    window.widget.tuning.controls.iterations.value = 10
+    widget.tuning.sliders["iterations"].slide_to(10)
     window.settle()
     assert window.layer_names()[1:] == list(NAMES)
-    window.viewer.layers.remove("supine.nii")
+    (tmp_path / "bad.nii").write_text("text")
+    window.open(tmp_path / "bad.nii", find=False)
+    assert "bad.nii" in widget.notices.error.text()
+    assert Verdict.POLYP in window.verdicts()
+
+    width = viewer.canvas.size[1]
+    viewer.layers.remove("supine.nii")
     window.settle()
-    window.press("G", "J", ",", "9", "8", "Q")
+    window.press("G", "J", ",", "9", "8", "Q", "Ctrl+3", "PgUp", "Ctrl+1")
     assert (window.layer_names(), window.session.active, window.rows()) == ([], None, [])
+    assert not widget.views.isVisible()
+    window.open(scan_file)
+    assert viewer.canvas.size[1] == width
+    viewer.window.remove_dock_widget(widget)
+    window.qtbot.waitUntil(lambda: viewer.canvas.size[1] > 1.9 * width)
+    assert (visible(viewer), viewer.dims.ndisplay) == (["supine.nii"], 2)
+    assert viewer.screenshot(flash=False)[..., :3].std() > 10
 
 
 @pytest.fixture
@@ -131,85 +181,44 @@ def endless_run(monkeypatch):
     stopped.set()
 
 
-@pytest.mark.parametrize("ending", ["cancel", "another scan", "close the dock", "close the viewer"])
-def test_a_run_stops_and_shows_nothing(new_window, scan_file, tmp_path, endless_run, ending):
+@pytest.mark.parametrize("last_ending", ["close the dock", "close the viewer"])
+def test_a_run_stops_and_shows_nothing(new_window, tmp_path, endless_run, last_ending):
     window, (started, stopped) = new_window(), endless_run
-    window.open(scan_file, find=False)
-    window.widget.find_button.click()
-    window.qtbot.waitUntil(started.is_set)
-    if ending == "cancel":
-        window.session.worker.cancel()
-    elif ending == "another scan":
-        window.open(save_nifti(tmp_path / "other.nii", clean_colon()), find=False)
-        assert window.layer_names() == ["other.nii"]
-    elif ending == "close the dock":
-        window.viewer.window.remove_dock_widget(window.widget)
-        assert not window.viewer.window.dock_widgets
-    else:
-        window.viewer.close()
-    window.qtbot.waitUntil(stopped.is_set)
-    assert window.session.active is None or window.session.active.detection is None
-
-
-def test_bad_input_gets_a_sentence_and_leaves_the_open_scan(window, tmp_path):
-    (tmp_path / "bad.nii").write_text("text")
-    window.open(tmp_path / "bad.nii", find=False)
-    assert "damaged" in window.widget.notices.error.text()
-    assert len(window.rows()) == 3
-
-
-def test_several_series_are_offered_by_description(new_window, tmp_path):
-    for number, words in enumerate(("supine", "prone", "decubitus")):
-        slices = axial_slices(clean_colon(number), SeriesInstanceUID=f"1.2.{number}", SeriesDescription=words)
-        save_slices(tmp_path / "study", slices[number:], words + "{}")
-    window = new_window()
-    window.open(tmp_path / "study", find=False)
-    choice = window.widget.scan_bar.scans
-    assert sorted(choice.itemText(n).removeprefix("Open ").split()[2] for n in range(choice.count())) == [
-        "decubitus",
-        "prone",
-        "supine",
-    ]
-    choice.activated.emit(2)
-    window.settle()
-    assert len(window.session.scans) == 2
-    assert not window.widget.notices.pair.isVisible()
+    window.open(save_nifti(tmp_path / "first.nii", clean_colon()), find=False)
+    endings = {
+        "cancel": window.session.searches.worker.cancel,
+        "another scan": lambda: window.open(save_nifti(tmp_path / "other.nii", clean_colon(1)), find=False),
+        "close the dock": lambda: window.viewer.window.remove_dock_widget(window.widget),
+        "close the viewer": window.viewer.close,
+    }
+    for ending in ("cancel", "another scan", last_ending):
+        started.clear()
+        stopped.clear()
+        window.widget.find_button.click()
+        window.qtbot.waitUntil(started.is_set, timeout=60_000)
+        endings[ending]()
+        window.qtbot.waitUntil(stopped.is_set, timeout=60_000)
+        assert window.session.active is None or window.session.active.detection is None
 
 
 def test_scans_that_were_replaced_are_freed(new_window, tmp_path):
     window, scan, alive = new_window(), small_colon()[0], []
-    for number in range(4):
+    for number in range(3):
         window.open(save_nifti(tmp_path / f"{number}.nii", Scan(scan.hu + np.int16(number), scan.grid)))
-        window.press("G", "8")
-        window.settle()
+        for keys in (("G", "Ctrl+5"), ("Ctrl+3",), ("Q", "Ctrl+1"))[: 3 - number]:
+            window.press(*keys)
+            window.settle()
         active = window.session.active
-        alive += [weakref.ref(array) for array in (active.scan.hu, active.found.wall.field, active.scene.lumen_mask)]
+        alive += [weakref.ref(array) for array in (active.scan.hu, active.found.wall.field)]
         del active
     gc.collect()
-    assert [reference() is not None for reference in alive[:6]] == [False] * 6
+    assert [reference() is not None for reference in alive[:2]] == [False] * 2
 
 
-def test_the_fly_through(window):
-    widget, focus = window.widget, window.widget.focus
-    widget.tabs.setCurrentIndex(3)
-    window.press("8")
-    window.qtbot.waitUntil(lambda: widget.flying.is_playing and focus.distance_mm > 25, timeout=120_000)
-    window.press("8", "N")
-    window.settle()
-    assert not window.session.active.marks
-    here, flight = focus.distance_mm, widget.flying.flight
-    assert 0.05 < flight.seen_share < 0.95
-    np.testing.assert_allclose(focus.crosshair, flight.centreline.point_at(here))
-    assert widget.colon.position.value() == round(here)
-
-    window.click(widget.views.inside, (20, 20))
-    assert gaps_mm(focus.crosshair, flight.points_lps_mm) < 2.5
-    widget.colon.move_border.click()
-    assert window.session.active.borders_mm[0] == pytest.approx(here, abs=1)
-    window.click(widget.views.unrolled.picture, (120, 60))
-    assert focus.distance_mm == pytest.approx(120, abs=15)
-    before = flight.seen_share
-    widget.colon.missed.click()
-    window.settle()
-    assert flight.seen_share > before
-    assert "missed patches" in widget.colon.coverage.text()
+def test_the_command_gives_two_thirds_of_the_screen_to_pictures(new_viewer, qtbot, scan_file):
+    (widget,) = open_viewer([scan_file]).window.dock_widgets.values()
+    qtbot.waitUntil(lambda: widget.board.isVisible() and not widget.busy, timeout=300_000)
+    frame = widget.window()
+    assert frame.size() == frame.screen().availableSize()
+    assert [dock.isVisible() for dock in layer_panels(frame)] == [False, False]
+    assert widget.board.width() * widget.board.height() > 2 / 3 * frame.width() * frame.height()

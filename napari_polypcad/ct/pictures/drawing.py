@@ -10,7 +10,7 @@ from napari_polypcad.documents.fonts import font_file
 
 RGB = tuple[int, int, int]
 PATCH_RGB, RING_RGB, CROSSHAIR_RGB, TEXT_RGB = (255, 214, 10), (30, 200, 255), (120, 255, 140), (235, 235, 225)
-UNSEEN_RGB, LEFT_OUT_RGB = (90, 215, 150), (150, 130, 255)
+UNSEEN_RGB, LEFT_OUT_RGB = (90, 215, 150), (100, 135, 255)
 WHITE = (255, 255, 255)
 
 

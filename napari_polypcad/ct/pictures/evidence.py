@@ -12,8 +12,7 @@ SIGNS = {
     "mean_shape_index": ("Top", "dome", "ridge"),
     "roundness": ("Outline", "elongated", "round"),
     "log_height": ("Height", "flat", "tall"),
-    "closed_share": ("Border", "merges with wall", "distinct all round"),
-    "ridge_rise": ("Profile", "runs on like a fold", "drops on all sides"),
+    "closed_share": ("Border", "runs on as a fold", "closed all round"),
     "rim_scatter": ("Rim", "regular", "irregular"),
     "roughness": ("Surface", "smooth", "rough"),
     "exit_share": ("Base", "broad", "narrow"),
@@ -22,7 +21,6 @@ SIGNS = {
     "brightest_tagging": ("Contrast in it", "none", "dense"),
     "fluid_share": ("Lies in", "gas", "fluid"),
     "l1_distance": ("Shape", "like the wall", "stands out"),
-    "log_area": ("Bulge", "small", "large"),
     "mean_hu_difference": ("Against wall", "darker", "brighter"),
 }
 """For the features that can be checked by eye: what each is about, and what its low and high values mean."""

@@ -1,6 +1,7 @@
 """A fly-through: its cameras, and how much of the wall it has shown."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage, sparse
@@ -9,6 +10,7 @@ from scipy.spatial import KDTree
 from napari_polypcad.ct.colon.centreline import Centreline
 from napari_polypcad.ct.colon.wall import Wall
 from napari_polypcad.ct.geometry.raycast import unit
+from napari_polypcad.ct.geometry.sampling import blur
 from napari_polypcad.ct.pictures.camera import Camera
 from napari_polypcad.ct.pictures.drawing import UNSEEN_RGB
 from napari_polypcad.ct.pictures.inside import InsideView, Tint
@@ -22,6 +24,8 @@ _VISIT_MM = 8
 _CELL_MM = 2
 _VERTICES_A_MM2 = 1.5  # of marching cubes on a 1 mm grid
 _LOOK_AHEAD_MM, _STEADYING_MM = 6, 9
+_SOFTENING_MM, _SOFTENING_LEVEL = 0.7, 0.04
+"""A blur of under a voxel takes the grid's teeth out of thin folds and fluid lines; the level keeps them whole."""
 _NO_WALL = 110  # just under half, so that a tint ends midway between seen wall and unseen
 _SAME_WALL_MM = 2.9  # cells that share an edge
 _COVERAGE_VERSION = 1
@@ -42,10 +46,12 @@ class Flight:
 
     def __init__(self, wall: Wall, centreline: Centreline) -> None:
         self.centreline = centreline
+        self.wall = replace(wall, field=blur(wall.field, _SOFTENING_MM), iso_level=wall.iso_level + _SOFTENING_LEVEL)
+        """What the flight shows. Close-ups, in which the reader measures, show the wall as it was searched."""
         self._tangents, self._ups = moving_frames(centreline, _STEADYING_MM)
         self._grid = Grid(triple([_CELL_MM] * 3), wall.grid.origin_lps_mm)
         self._cover = np.full(np.array(wall.field.shape) // _CELL_MM + 2, _NO_WALL, np.uint8)
-        vertices = wall.mesh().vertices
+        vertices = self.wall.mesh().vertices
         self._cells, first, counts = np.unique(self.cells_at(vertices), return_index=True, return_counts=True)
         self.points_lps_mm = vertices[first]
         self._stations = centreline.distance_mm(self.points_lps_mm).astype(int)

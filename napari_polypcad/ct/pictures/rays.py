@@ -46,33 +46,43 @@ def _gradient(field: np.ndarray, z: float, y: float, x: float) -> tuple[float, f
 
 
 @inlined
+def _crossing(
+    field: np.ndarray, level: float, z: float, y: float, x: float, dz: float, dy: float, dx: float, step: float
+) -> float:
+    """How far back, as a negative number, a ray that has stepped into the wall at (z, y, x) met it."""
+    far, beyond = 0.0, sample(field, z, y, x)
+    near, before = -step, sample(field, z - step * dz, y - step * dy, x - step * dx)
+    if before < level:  # the voxel there was open, but the point itself was not
+        far, beyond, near = near, before, near - 1
+        before = max(sample(field, z + near * dz, y + near * dy, x + near * dx), level)
+    at = far - (far - near) * (level - beyond) / (before - beyond + 1e-9)
+    found = sample(field, z + at * dz, y + at * dy, x + at * dx)
+    if found < level:
+        return at - (at - near) * (level - found) / (before - found + 1e-9)
+    return far - (far - at) * (level - beyond) / (found - beyond + 1e-9)
+
+
+@inlined
 def _trace(
     field: np.ndarray, level: float, eye: np.ndarray, dz: float, dy: float, dx: float, travelled: float
 ) -> tuple[float, float]:
     """How far the wall is, and how squarely it faces the eye, from 0 to 1. The search begins at `travelled`."""
-    before, step = level, 0.0
+    step = _SHORTEST_STEP_MM
     while travelled < _FAR_MM:
         z, y, x = eye[0] + travelled * dz, eye[1] + travelled * dy, eye[2] + travelled * dx
         if not (0 <= z < field.shape[0] - 1 and 0 <= y < field.shape[1] - 1 and 0 <= x < field.shape[2] - 1):
             break
-        if field[np.uint64(z + 0.5), np.uint64(y + 0.5), np.uint64(x + 0.5)] > _OPEN:
-            before, step = 1.0, 1.0
-        else:
-            value = sample(field, z, y, x)
-            if value < level:
-                near, far = -step, 0.0
-                for _ in range(2):  # false position
-                    at = far - (far - near) * (level - value) / (before - value + 1e-9)
-                    found = sample(field, z + at * dz, y + at * dy, x + at * dx)
-                    if found < level:
-                        far, value = at, found
-                    else:
-                        near, before = at, found
-                at = far - (far - near) * (level - value) / (before - value + 1e-9)
-                nz, ny, nx = _gradient(field, z + at * dz, y + at * dy, x + at * dx)
-                facing = nz * dz + ny * dy + nx * dx
-                return travelled + at, np.sqrt(_GRAZING + (1 - _GRAZING) * facing * facing)
-            before, step = value, max((value - level) / _STEEPEST_A_MM, _SHORTEST_STEP_MM)
+        if field[np.uint32(z + 0.5), np.uint32(y + 0.5), np.uint32(x + 0.5)] > _OPEN:
+            step = 1.0
+            travelled += step
+            continue
+        value = sample(field, z, y, x)
+        if value < level:
+            back = _crossing(field, level, z, y, x, dz, dy, dx, step)
+            nz, ny, nx = _gradient(field, z + back * dz, y + back * dy, x + back * dx)
+            facing = nz * dz + ny * dy + nx * dx
+            return max(travelled + back, 0.0), np.sqrt(_GRAZING + (1 - _GRAZING) * facing * facing)
+        step = max((value - level) / _STEEPEST_A_MM, _SHORTEST_STEP_MM)
         travelled += step
     return np.inf, 0.0
 

@@ -17,7 +17,7 @@ _FACE_REACH_MM = 0.8  # from a triangle's middle to its corners, on a 1 mm grid
 _GLASS_STEP, _GLASS_BLUR_MM = 3, 1.3
 """A 4 mm grid gives a colon about 45,000 triangles, which software OpenGL turns at over 10 frames a second."""
 _GLASS_SHAPE_SCALE_MM = 2.0
-_FACE_ON_OPACITY, _EDGE_ON_OPACITY = 0.42, 0.85
+_FACE_ON_OPACITY, _EDGE_ON_OPACITY = 0.3, 0.8
 NO_MESH = Mesh(np.empty((0, 3)), np.empty((0, 3), np.int32))
 
 

@@ -16,7 +16,6 @@ from napari_polypcad.widgets.ct.canvas.layers import Layers
 from napari_polypcad.widgets.ct.canvas.overlays import LEFT_OUT, MARK_MARGIN_MM, MARKS
 from napari_polypcad.widgets.ct.reader import METADATA_KEY
 from napari_polypcad.widgets.ct.state.display import Tool
-from napari_polypcad.widgets.ct.state.focus import gas_of
 from napari_polypcad.widgets.ct.state.open_scan import OpenScan
 from napari_polypcad.widgets.ct.views.pen import QtPen
 from napari_polypcad.widgets.ct.views.slice_pane import FlatPane
@@ -24,7 +23,8 @@ from napari_polypcad.widgets.ct.views.slice_pane import FlatPane
 _DEGREES_A_PIXEL = 0.4
 _FIRST_TURNS_DEG = {"Axial": (0, 55), "Coronal": (14, 10), "Sagittal": (-14, 10)}
 """From square on to the plane, so that it shows as one."""
-_FIELD_OF_VIEW_MM = 380
+_FIELD_OF_VIEW_MM = 330
+_AROUND_COLON_MM = 45
 _FOLLOW_AFTER_MS = 120
 _RAY_MM = np.arange(-400, 400, 1.0)
 
@@ -100,7 +100,7 @@ class CanvasPane(FlatPane):
                     scan, np.array(_FIRST_TURNS_DEG[plane]) * (1, -1 if plane == "Axial" else 1) / _DEGREES_A_PIXEL
                 )
             camera.zoom = self._side_px / _FIELD_OF_VIEW_MM
-            orientation.centre_on(self.viewer, self.focus.crosshair)
+            self._centre(scan)
         elif before != self._side_px:
             camera.zoom *= self._side_px / before
 
@@ -110,9 +110,19 @@ class CanvasPane(FlatPane):
 
     def _follow(self) -> None:
         self._must_centre = False
-        if self.isVisible() and self.scan:
+        if self.isVisible() and (scan := self.scan):
             self._fit()
-            orientation.centre_on(self.viewer, self.focus.crosshair)
+            self._centre(scan)
+
+    def _centre(self, scan: OpenScan) -> None:
+        """On the crosshair, as far as that leaves no empty room beside the colon."""
+        view, crosshair = self.view_of(scan), self.focus.crosshair
+        if scan.detection:
+            offsets = (np.vstack([scan.detection.centreline.points_lps_mm, crosshair]) - crosshair) @ view.directions.T
+            low, high = offsets.min(axis=0) - _AROUND_COLON_MM, offsets.max(axis=0) + _AROUND_COLON_MM
+            half_view = np.minimum(np.array([view.width, view.height]) * view.mm_a_pixel, high - low) / 2
+            crosshair = crosshair + np.clip(0, low + half_view, high - half_view) @ view.directions
+        orientation.centre_on(self.viewer, crosshair)
 
     def showEvent(self, event: QEvent | None) -> None:  # type: ignore[override]
         self.layers.set_seen(True)
@@ -161,7 +171,7 @@ class CanvasPane(FlatPane):
         if self.layers.is_flat:
             return super().place_at(scan, xy)
         ray, detection = self._ray(scan, xy), scan.detection
-        if (gas := gas_of(scan)) and self.focus.display.tool == Tool.GAS:
+        if detection and (gas := detection.gas) and self.focus.display.tool == Tool.GAS:
             in_gas = slices.nearest_values(gas.labels, gas.grid, ray) > 0
             return ray[in_gas.argmax()] if in_gas.any() else None
         if (
@@ -215,7 +225,7 @@ class CanvasPane(FlatPane):
         slices.draw_sides(pen, view, is_oriented=scan.scan.is_oriented)
         title = slices.slice_title(scan.scan, self.layers.plane_view(scan))
         self.write_titles(pen, scan, f"3D, {title.lower()}", cleansed=self.scenery.shown(scan) is not scan.scan)
-        legend = display.legend() | {"ring": RING_RGB} if self._marks(scan) else {}
+        legend = display.legend(self._marks(scan)) | {"ring": RING_RGB} if self._marks(scan) else {}
         if (gas := self.layers.own.get(LEFT_OUT)) and gas.visible:
             legend["gas not searched"] = LEFT_OUT_RGB
         pen.legend(view.width - 5, view.height - 3, legend)

@@ -56,7 +56,8 @@ class Display:
             return red, green, blue
         return VERDICT_RGB[row.mark.verdict]
 
-    def legend(self) -> dict[str, RGB]:
+    def legend(self, rows: list[MarkRow]) -> dict[str, RGB]:
         if self.marks_by_score:
             return {f"score {score:g}": colour for score, colour in SCORE_RGB.items()}
-        return {str(verdict): VERDICT_RGB[verdict] for verdict in Verdict}
+        given = {row.mark.verdict for row in rows}
+        return {f"patch, {verdict}": VERDICT_RGB[verdict] for verdict in Verdict if verdict in given}

@@ -76,7 +76,7 @@ class FlyThrough(QObject):
             if stored:
                 flight.restore(stored)
             progress("Unrolling the wall", 0.6)
-            return reader, flight, unroll(detection.wall, detection.centreline)
+            return reader, flight, unroll(flight.wall, detection.centreline)
 
         def done(prepared: tuple[str, Flight, Unrolled]) -> None:
             self._prepared[detection.wall] = _, flight, self.unrolled = prepared
@@ -162,7 +162,7 @@ class FlyThrough(QObject):
             self.steer(way=-self.way)
 
     def _note_seen(self, view: InsideView) -> None:
-        if self.flight and self._wanted and view.wall is self._wanted[0]:
+        if self.flight and self._wanted and view.wall in (self._wanted[0], self.flight.wall):
             self.flight.note_seen(view)
             self.changed.emit()
 

@@ -10,7 +10,6 @@ from napari_polypcad.ct.colon.wall import Wall
 from napari_polypcad.ct.pictures.camera import Camera, camera_from
 from napari_polypcad.ct.review.position import Position
 from napari_polypcad.ct.review.rows import MarkRow
-from napari_polypcad.ct.segmentation.pockets import GasMap
 from napari_polypcad.widgets.ct.state import places
 from napari_polypcad.widgets.ct.state.display import Display, Layout, Tool
 from napari_polypcad.widgets.ct.state.open_scan import OpenScan
@@ -20,10 +19,6 @@ from napari_polypcad.widgets.ct.state.session import Session
 _MIN_CALIPER_MM = 1.0
 _ON_MARK_MM = 1.5  # past a mark's radius, for a click
 _CALIPER_ON_MARK_MM = 4.0
-
-
-def gas_of(scan: OpenScan) -> GasMap | None:
-    return getattr(scan.detection, "gas", None)
 
 
 class Focus(QObject):
@@ -250,7 +245,7 @@ class Focus(QObject):
             self.point_at(lps_mm)
 
     def _toggle_gas(self, scan: OpenScan, lps_mm: np.ndarray) -> None:
-        gas, settings = gas_of(scan), self.session.settings
+        gas, settings = scan.detection.gas if scan.detection else None, self.session.settings
         if gas is None:
             self.session.said.emit("This search kept no map of the gas. Search again to get one.")
         elif pocket := gas.pocket_at(lps_mm):

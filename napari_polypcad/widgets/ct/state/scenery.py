@@ -12,7 +12,7 @@ from napari_polypcad.ct.model.ranking import Candidate
 from napari_polypcad.ct.pictures.cleansing import cleansed
 from napari_polypcad.ct.pictures.surfaces import Shell, glass_colon, patch_and_ring, shell_of_mask
 from napari_polypcad.ct.scan import Scan
-from napari_polypcad.widgets.ct.state.focus import Focus, gas_of
+from napari_polypcad.widgets.ct.state.focus import Focus
 from napari_polypcad.widgets.ct.state.open_scan import OpenScan
 from napari_polypcad.widgets.jobs import Worker
 
@@ -58,7 +58,7 @@ class Scenery(QObject):
 
     def left_out(self, scan: OpenScan) -> Shell | None:
         """The gas that was not searched."""
-        gas = gas_of(scan) if self.focus.display.left_out else None
+        gas = scan.detection.gas if scan.detection and self.focus.display.left_out else None
         return self._get(scan, "left out", lambda _: shell_of_mask(gas.left_out_mask(), gas.grid)) if gas else None
 
     def patch_and_ring(self, scan: OpenScan, candidate: Candidate) -> tuple[Shell, Shell]:

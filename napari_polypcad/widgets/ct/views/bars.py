@@ -29,7 +29,7 @@ _TOOLS = {
     Tool.CALIPER: "Measure, in any view. A line across the chosen mark becomes its size",
     Tool.ROI: "The mean and spread of the HU in a circle",
     Tool.ADD: "Mark a polyp that the detector missed, in any view",
-    Tool.GAS: "Search a pocket of gas that was left out (violet), or leave one out",
+    Tool.GAS: "Search a pocket of gas that was left out (blue), or leave one out",
 }
 _SWITCHES = {
     "oblique": ("Oblique", "Turn the slices to the chosen mark's long axis"),

@@ -55,6 +55,8 @@ class InsidePane(Pane):
         self.update()
 
     def wall_of(self, scan: OpenScan) -> Wall | None:
+        if self.flying.flight and self.focus.place.target is None:
+            return self.flying.flight.wall
         return scan.detection.wall if scan.detection else None
 
     def row_of(self, scan: OpenScan) -> MarkRow | None:

@@ -12,7 +12,6 @@ from napari_polypcad.ct.pictures.surfaces import contour
 from napari_polypcad.ct.review.rows import MarkRow
 from napari_polypcad.ct.scan import Scan
 from napari_polypcad.widgets.ct.state.display import Tool
-from napari_polypcad.widgets.ct.state.focus import gas_of
 from napari_polypcad.widgets.ct.state.open_scan import OpenScan
 from napari_polypcad.widgets.ct.state.scenery import Scenery
 from napari_polypcad.widgets.ct.views.pane import Pane, ScanGetter
@@ -104,7 +103,7 @@ class FlatPane(Pane):
         if self.pointer is None:
             return ""
         place = self.view_of(scan).to_lps(self.pointer)
-        hu, gas = slices.hu_at(scan.scan, place), gas_of(scan)
+        hu, gas = slices.hu_at(scan.scan, place), scan.detection.gas if scan.detection else None
         words = "" if np.isnan(hu) else f"{hu:.0f} HU"
         pocket = gas.pocket_at(place) if gas else None
         if pocket and (not pocket.is_searched or self.focus.display.tool == Tool.GAS):
