@@ -1,6 +1,8 @@
-"""How quickly the CT widget answers in a real 1366×768 window, on a scan with planted polyps.
+"""How quickly the CT window answers, as `polypcad view` opens it, on the two positions of a study.
 
-xvfb-run -a -s "-screen 0 1366x768x24" python benchmarks/ct_window.py SCAN [--scans 50]
+xvfb-run -a -s "-screen 0 1920x1080x24" python benchmarks/ct_window.py SUPINE PRONE
+
+Each time runs from the action until the window has been painted. With --scans N, memory is measured instead.
 """
 
 import argparse
@@ -8,8 +10,9 @@ import os
 import tempfile
 import time
 from dataclasses import replace
+from itertools import cycle
+from pathlib import Path
 
-import napari
 import numpy as np
 import psutil
 from napari.layers import Layer
@@ -17,123 +20,161 @@ from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
 from napari_polypcad.ct.pictures.inside import look, paint
-from napari_polypcad.ct.pipeline import Pipeline
-from napari_polypcad.ct.reading import read_scan
 from napari_polypcad.ct.review.marks import Verdict
-from napari_polypcad.ct.simulation.conditions import dithered
-from napari_polypcad.ct.simulation.planting import plant_polyps
-from napari_polypcad.widgets.ct.reader import Loaded
+from napari_polypcad.widgets.ct.reader import Loaded, ct_layers
+from napari_polypcad.widgets.ct.state.display import Layout
+from napari_polypcad.widgets.launch import open_viewer
+
+
+def run_events():
+    QApplication.processEvents()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)  # as the real event loop does
 
 
 class Bench:
-    def __init__(self):
-        self.viewer = napari.Viewer()
-        dock, self.widget = self.viewer.window.add_plugin_dock_widget("napari-polypcad", "CT colonography")
-        dock.window().setGeometry(0, 0, 1366, 768)
-        self.blocks = []
+    def __init__(self, paths):
+        self.viewer = open_viewer(paths)
+        (self.widget,) = self.viewer.window.dock_widgets.values()
+        self.session, self.focus, self.board = self.widget.session, self.widget.focus, self.widget.board
+        self.longest_block = 0.0
+        self.rest()
+        self.session.declare_one_patient()
+        self.session.searches.detect_unsearched()
+        self.rest()
 
-    def run(self, action, until=lambda: True):
-        """Seconds from the action until the condition holds and the window is painted; then waits for the rest."""
-        started = last = time.perf_counter()
-        action()
-        answered = None
-        while answered is None or self.widget.busy:
-            is_met = until()
-            QApplication.processEvents()
-            QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)  # as the real event loop does
-            self.blocks.append((now := time.perf_counter()) - last)
-            answered = answered or (now - started if is_met else None)
-            last = now
+    def rest(self):
+        """Until all that follows a pause is done: the overlay, and the sharper view from inside."""
+        idle_since = time.perf_counter()
+        while (started := time.perf_counter()) - idle_since < 0.5:
+            run_events()
+            self.longest_block = max(self.longest_block, time.perf_counter() - started)
+            idle_since = time.perf_counter() if self.widget.busy else idle_since
             time.sleep(0.002)
-        return answered
 
-    def finish(self, action):
-        return self.run(action, lambda: not self.widget.busy)
+    def time(self, action, until=lambda: True):
+        """The seconds on the clock, and those of all processors."""
+        started = time.perf_counter(), time.process_time()
+        action()
+        while not until():
+            run_events()
+            time.sleep(0.002)
+        run_events()
+        return np.subtract((time.perf_counter(), time.process_time()), started)
 
-    def open(self, scan):
-        self.viewer.layers.clear()
-        return self.finish(lambda: self.viewer.add_layer(Layer.create(*Loaded(scan, "scan").layer_data())))
+    def answers(self, name, action, count, until=lambda: True):
+        times = []
+        for _ in range(count):
+            times.append(self.time(action, until))
+            self.rest()
+        (clock, processor), worst = np.median(times, axis=0), np.max(times, axis=0)[0]
+        print(f"{name}: median {clock:.3f} s, worst {worst:.3f} s ({processor:.3f} processor seconds)")
 
+    def rate(self, name, action, count=60):
+        clock, processor = np.mean([self.time(action) for _ in range(count)], axis=0)
+        print(f"{name}: {1 / clock:.1f} frames a second ({processor:.3f} processor seconds each)")
+        self.rest()
 
-def responses(bench, scan):
-    widget, session, controls = bench.widget, bench.widget.session, bench.widget.tuning.controls
-    bench.open(scan)
-    bench.blocks.clear()
-    whole = bench.finish(widget.find_button.click)
-    blocks = {"detecting": max(bench.blocks)}
-    bench.blocks.clear()
-    times = {
-        "next candidate": [bench.run(lambda: session.step(1)) for _ in range(12)],
-        "verdict and next": [bench.run(lambda: session.judge(Verdict.POLYP)) for _ in range(6)],
-    }
-    bench.finish(lambda: widget.tabs.setCurrentIndex(2))
-    times["operating point"] = [
-        bench.run(lambda v=v: setattr(controls.min_score, "value", v)) for v in (0.9, 0.3, 0.1, 0.7, 0.5)
-    ]
-    times["smoothing preview"] = [
-        bench.run(lambda v=v: setattr(controls.iterations, "value", v), lambda: widget.focus.preview is not None)
-        for v in (25, 8, 15)
-    ]
-    blocks["reviewing and tuning"] = max(bench.blocks)
-    bench.blocks.clear()
-    for ndisplay in (3, 2):
-        bench.finish(lambda n=ndisplay: setattr(bench.viewer.dims, "ndisplay", n))
-    blocks["napari's switch between 2D and 3D"] = max(bench.blocks)
-    times["opening again, after reading"] = [bench.open(scan)]
-    print(f"Whole detection: {whole:.1f} s, {len(session.order())} listed")
-    for name, each in times.items():
-        print(
-            f"{name}: median {np.median(each):.3f} s (1/{whole / np.median(each):.0f} of that), worst {max(each):.3f} s"
-        )
-    for name, seconds in blocks.items():
-        print(f"Longest block, {name}: {seconds:.2f} s")
+    def show(self, layout):
+        self.focus.restyle(layout=layout)
+        self.rest()
+
+    def open(self, scans):
+        """As the Open menu does, once the files have been read."""
+        for layer in ct_layers(self.viewer):
+            self.viewer.layers.remove(layer)
+        for scan in scans:
+            self.viewer.add_layer(Layer.create(*Loaded(replace(scan), "scan").layer_data()))
 
 
-def flight(bench):
-    flying, wall = bench.widget.flying, bench.widget.focus.wall
-    bench.widget.tabs.setCurrentIndex(3)
-    bench.finish(flying.enter)
-    stations = np.linspace(0, flying.flight.centreline.length_mm, 100)
-    started = time.perf_counter()
-    for distance_mm in stations:
-        paint(view := look(wall, flying.flight.camera(distance_mm, 1, flying.view_angle_deg), 512, 512))
-        flying.flight.note_seen(view)
-    print(
-        f"Fly-through at 512×512, with coverage: {len(stations) / (time.perf_counter() - started):.1f} frames a second"
+def review(bench):
+    session, focus, canvas = bench.session, bench.focus, bench.widget.canvas
+    frame, board = bench.widget.window(), bench.board
+    share = board.width() * board.height() / (frame.width() * frame.height())
+    print(f"Pictures take {share:.0%} of the {frame.width()}×{frame.height()} window")
+    lowest = sorted((row.score for row in session.position.rows), reverse=True)[11]
+    bench.widget.tuning.sliders["min_score"].slide_to(lowest)
+    bench.rest()
+    bench.longest_block = 0.0
+    bench.answers("Next mark", lambda: session.selection.step(1), 8)
+    bench.answers("Verdict and next mark", lambda: session.verdicts.judge(Verdict.UNSURE), 4)
+    rim = session.active.found.centreline.rim_lps_mm.astype(float)
+    spots = iter(np.random.default_rng(0).permutation(rim))
+    bench.answers("Click on the wall, to the inside view", lambda: focus.click(session.active, next(spots)), 6)
+    bench.rate("Turning the overlay", lambda: canvas.drag(session.active, np.array([6.0, 0])), 30)
+    bench.rate("Paging in Review", lambda: board.slices["Axial"].page(session.active, -1, alone=False), 30)
+    print(f"Longest block while reviewing: {bench.longest_block:.2f} s")
+
+
+def read(bench):
+    bench.show(Layout.READ)
+    pane, levels = bench.board.whole_slices[0], cycle(range(-300, 100, 7))
+    bench.focus.point_at(pane.scan.scan.grid.to_lps(np.array(pane.scan.scan.hu.shape) // 3))
+    bench.rate("Paging side by side", lambda: pane.page(pane.scan, 1, alone=False))
+    bench.rate("Windowing side by side", lambda: bench.focus.restyle(window=(1500, next(levels))))
+
+
+def fly(bench):
+    bench.show(Layout.FLIGHT)
+    flying, flight = bench.widget.flying, bench.widget.flying.flight
+    stations = cycle(np.linspace(0, flight.centreline.length_mm, 60))
+
+    def frame():
+        paint(view := look(flight.wall, flight.camera(next(stations), 1, flying.view_angle_deg), 512, 512))
+        flight.note_seen(view)
+
+    bench.rate("Fly-through at 512×512, with coverage", frame)
+    bench.rate("Fly-through in the window, with slice, map and strip", lambda: flying.stand_at(next(stations)))
+
+
+def tune(bench):
+    bench.show(Layout.TUNE)
+    sliders, scores, steps = bench.widget.tuning.sliders, cycle((0.9, 0.3, 0.5)), iter((25, 15))
+    bench.answers("Flagging from another score", lambda: sliders["min_score"].slide_to(next(scores)), 3)
+    is_previewed = lambda: bench.focus.preview is not None  # noqa: E731
+    bench.answers("Smoothing preview", lambda: sliders["iterations"].slide_to(next(steps)), 2, is_previewed)
+
+
+def reopen(bench):
+    bench.show(Layout.REVIEW)
+    scans, session, before = [scan.scan for scan in bench.session.scans], bench.session, []
+
+    def open_again():
+        before[:] = session.scans
+        bench.open(scans)
+
+    def is_shown():
+        return session.current is not None and session.active not in before
+
+    bench.answers("Reopening the study, after reading it", open_again, 3, is_shown)
+    bench.answers(
+        "The same, until the overlay is drawn too", open_again, 3, lambda: is_shown() and not bench.widget.busy
     )
-    seconds = sum(bench.run(lambda mm=mm: flying.stand_at(mm)) for mm in stations)
-    height, width = bench.widget.views.inside.seen.depth.shape
-    print(
-        f"In the window at {width}×{height}, with slices, map and strip: {len(stations) / seconds:.1f} frames a second"
-    )
-    flying.leave()
 
 
-def memory(bench, scan, count):
-    used = []
+def memory(bench, count):
+    scan, used = bench.session.active.scan, []
     for number in range(count):
-        bench.open(replace(scan, hu=scan.hu + np.int16(number % 2), grid=scan.grid.shifted([number + 1, 0, 0])))
-        bench.finish(bench.widget.find_button.click)
+        bench.open([replace(scan, grid=scan.grid.shifted([number + 1, 0, 0]))])
+        bench.rest()
+        bench.session.searches.detect()
+        bench.rest()
         used.append(psutil.Process().memory_info().rss / 2**30)
     print(f"Memory after {count} scans is {used[-1] / used[min(4, count - 1)]:.2f}× that after 5 ({used[-1]:.2f} GiB)")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scan")
-    parser.add_argument("--scans", type=int, default=0, help="only open and search this many copies, and show memory")
+    parser.add_argument("paths", nargs="+", type=Path)
+    parser.add_argument("--scans", type=int, default=0, help="open and search this many copies, and show memory")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["POLYPCAD_HOME"] = scratch
-        rng = np.random.default_rng(0)
-        scan = dithered(read_scan(arguments.scan), rng)
-        scan, _ = plant_polyps(scan, Pipeline(scan).lumen(), 12, rng)
-        bench = Bench()
+        bench = Bench(arguments.paths)
         if arguments.scans:
-            memory(bench, scan, arguments.scans)
+            memory(bench, arguments.scans)
         else:
-            responses(bench, scan)
-            flight(bench)
+            for part in (review, read, fly, reopen, tune):
+                part(bench)
         bench.viewer.close()
 
 
