@@ -143,7 +143,7 @@ class ColonographyWidget(PluginWidget):
     def _set_stage(self) -> None:
         """The workstation takes the middle of the window while this widget is in use and has a scan."""
         is_wanted = self.on_stage and bool(ct_layers(self.viewer))
-        if is_wanted == self._stage.is_set:
+        if is_wanted == self._stage.is_set or self._stage.is_gone:
             return
         if is_wanted:
             self._stage.set_up()

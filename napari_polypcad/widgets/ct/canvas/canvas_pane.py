@@ -38,6 +38,7 @@ class CanvasPane(FlatPane):
         self._follow_soon = qdebounced(self._follow, _FOLLOW_AFTER_MS, parent=self)
         self._must_centre = False
         layers.camera_moved.connect(self.update)
+        layers.selected.connect(self._yield_to_other_layers)
         for signal in (layers.camera_moved, self.focus.restyled, self.session.scan_changed):
             signal.connect(self._fit)
         self.focus.jumped.connect(self._centre_soon)
@@ -50,20 +51,19 @@ class CanvasPane(FlatPane):
         self.setParent(canvas)
         self.setGeometry(canvas.rect())
         canvas.installEventFilter(self)
-        self.viewer.layers.selection.events.active.connect(self._yield_to_other_layers)
+        self._yield_to_other_layers()
         self.show()
 
     def lift_off(self, new_parent: QWidget) -> None:
         if canvas := self.parentWidget():
             canvas.removeEventFilter(self)
-        self.viewer.layers.selection.events.active.disconnect(self._yield_to_other_layers)
         self.setParent(new_parent)
         self._fitted = None
 
     def _yield_to_other_layers(self) -> None:
         """With a layer of the user's own selected, the mouse is napari's."""
         layer = self.viewer.layers.selection.active
-        is_foreign = layer is not None and METADATA_KEY not in layer.metadata and layer.editable
+        is_foreign = layer is not None and METADATA_KEY not in layer.metadata
         self.setAttribute(
             Qt.WidgetAttribute.WA_TransparentForMouseEvents, is_foreign and layer.name not in self.layers.own
         )

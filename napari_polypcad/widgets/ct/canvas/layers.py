@@ -27,6 +27,8 @@ class Layers(QObject):
     """Drawing without a GPU is slow, so the layers follow when the reader pauses, and only while the canvas shows."""
 
     camera_moved = Signal()
+    selected = Signal()
+    """Another layer, or none, is selected."""
 
     def __init__(self, viewer: napari.Viewer, scenery: Scenery) -> None:
         super().__init__(scenery)
@@ -46,6 +48,7 @@ class Layers(QObject):
             (camera.events.angles, self._update_soon),
             *((event, self._on_camera) for event in (camera.events.angles, camera.events.center, camera.events.zoom)),
             (viewer.layers.events.removed, self._on_removed),
+            (viewer.layers.selection.events.active, self._on_selection),
         ]
         for event, handler in self._subscriptions:
             event.connect(handler)
@@ -101,6 +104,9 @@ class Layers(QObject):
 
     def _on_camera(self) -> None:
         self.camera_moved.emit()
+
+    def _on_selection(self) -> None:
+        self.selected.emit()
 
     def _on_removed(self, event: Any) -> None:
         for name in [name for name, layer in self.own.items() if layer is event.value]:

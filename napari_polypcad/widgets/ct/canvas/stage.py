@@ -4,6 +4,7 @@ from qtpy.QtWidgets import QMainWindow, QWidget
 
 from napari_polypcad.widgets.ct.canvas.canvas_pane import CanvasPane
 from napari_polypcad.widgets.ct.views.board import Workstation
+from napari_polypcad.widgets.jobs import when_destroyed
 
 
 def _main_window(widget: QWidget | None) -> QMainWindow | None:
@@ -22,9 +23,15 @@ class Stage:
     def __init__(self, owner: QWidget, workstation: Workstation, pane: CanvasPane) -> None:
         self._owner, self._workstation, self._pane = owner, workstation, pane
         self._borrowed: QWidget | None = None
+        self.is_gone = False
+        """A closing viewer deletes its canvas, and the pane with it, some time before its docks."""
+        when_destroyed(pane, self._forget)
         for part in (workstation, pane):
             part.setParent(owner)
             part.hide()
+
+    def _forget(self) -> None:
+        self._borrowed, self.is_gone = None, True
 
     @property
     def is_set(self) -> bool:
