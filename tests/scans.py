@@ -7,6 +7,7 @@ import numpy as np
 import pydicom
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
+from napari_polypcad.ct.scan import Grid, Scan
 from napari_polypcad.ct.segmentation.lumen import segment
 from napari_polypcad.ct.segmentation.volume import working_volume
 from napari_polypcad.ct.simulation.abdomen import folded_tube, render_abdomen
@@ -99,3 +100,18 @@ def save_slices(folder, slices, name="{:04}.dcm"):
         dataset.preamble = bytes(128)
         dataset.save_as(path)
     return folder
+
+
+@cache
+def tiny_scan():
+    """Small and lopsided, with pixels that are not square: air, and beneath it tissue with a pocket of gas."""
+    hu = np.random.default_rng(0).integers(-50, 50, (14, 40, 48)).astype(np.int16) * 2
+    hu[:, :9] = -1000
+    hu[:, 20:26, 8:20] = -900
+    return Scan(hu, Grid((1.5, 0.7, 0.9), (-11.0, 22.0, -33.0)))
+
+
+def assert_same(scan, expected):
+    np.testing.assert_array_equal(scan.hu, expected.hu)
+    np.testing.assert_allclose(scan.grid.spacing_mm, expected.grid.spacing_mm, atol=1e-4)
+    np.testing.assert_allclose(scan.grid.origin_lps_mm, expected.grid.origin_lps_mm, atol=1e-3)

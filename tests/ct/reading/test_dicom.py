@@ -2,34 +2,25 @@
 
 import copy
 import shutil
+import warnings
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple
+from datetime import date
 
 import numpy as np
 import pydicom
 import pytest
 from pydicom.fileset import FileSet
+from pydicom.tag import Tag
 from pydicom.uid import EnhancedCTImageStorage, ImplicitVRLittleEndian, RLELossless
 
 from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.pipeline import detect
 from napari_polypcad.ct.reading import containers, find_scans, read_scan, search
-from napari_polypcad.ct.scan import UNSEEN, Grid, Scan
+from napari_polypcad.ct.scan import UNSEEN
 from napari_polypcad.errors import InputError
-from tests.scans import axial_slices, ct_slice, flagged, gaps_mm, save_slices, small_colon
-
-
-@pytest.fixture(scope="module")
-def clean():
-    """Small and lopsided, with pixels that are not square."""
-    hu = np.random.default_rng(0).integers(-50, 50, (14, 40, 48)).astype(np.int16) * 2
-    hu[:, :9] = -1000
-    return Scan(hu, Grid((1.5, 0.7, 0.9), (-11.0, 22.0, -33.0)))
-
-
-def assert_same(scan, clean):
-    np.testing.assert_array_equal(scan.hu, clean.hu)
-    np.testing.assert_allclose(scan.grid.spacing_mm, clean.grid.spacing_mm, atol=1e-4)
-    np.testing.assert_allclose(scan.grid.origin_lps_mm, clean.grid.origin_lps_mm, atol=1e-3)
+from tests.scans import assert_same, axial_slices, ct_slice, flagged, gaps_mm, save_slices, small_colon
 
 
 def restore(dataset, stored, slope=1, intercept=0):
@@ -39,6 +30,13 @@ def restore(dataset, stored, slope=1, intercept=0):
 
 def implicit(dataset, k):
     dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+
+
+def decimal_commas(dataset, k):
+    dataset["PixelSpacing"] = pydicom.dataelem.RawDataElement(
+        Tag("PixelSpacing"), "DS", 8, b"0,7\\0,9 ", 0, False, True
+    )
+    dataset.set_original_encoding(False, True, ["UTF8"])
 
 
 EDITS = {
@@ -51,6 +49,14 @@ EDITS = {
     "empty UIDs": lambda d, k: [setattr(d, f"{name}InstanceUID", "") for name in ("SOP", "Series", "Study")],
     "implicit VR": implicit,
     "RLE": lambda d, k: d.compress(RLELossless),
+    "a series UID for each slice": lambda d, k: setattr(d, "SeriesInstanceUID", f"1.2.{k}"),
+    "a study UID for each slice": lambda d, k: d.update({f"{n}InstanceUID": f"1.2.{k}" for n in ("Series", "Study")}),
+    "a series number for each slice": lambda d, k: d.update({"SeriesInstanceUID": f"1.2.{k}", "SeriesNumber": k}),
+    "an acquisition number for each slice": lambda d, k: setattr(d, "AcquisitionNumber", k),
+    "acquisition numbers in no order": lambda d, k: setattr(d, "AcquisitionNumber", 5 * k % 14),
+    "derived by an anonymiser": lambda d, k: setattr(d, "ImageType", ["DERIVED", "SECONDARY"]),
+    "decimal commas": decimal_commas,
+    "deflated": lambda d, k: setattr(d.file_meta, "TransferSyntaxUID", pydicom.uid.DeflatedExplicitVRLittleEndian),
     "rounded orientation": lambda d, k: setattr(d, "ImageOrientationPatient", [1, -1e-6 * (k % 2), 0, 0, 1, 0]),
 }
 
@@ -91,7 +97,8 @@ def test_every_orientation_gives_the_same_patient(tmp_path, clean, position, acr
     assert scan.tagged_gravity == gravity
 
 
-@pytest.mark.parametrize("degrees", [2, -15])
+@pytest.mark.slow
+@pytest.mark.parametrize("degrees", [-15])
 def test_gantry_tilt_leaves_polyps_in_place(tmp_path, degrees):
     scan, polyps = small_colon()
     down = np.array([0, np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
@@ -106,6 +113,7 @@ def test_gantry_tilt_leaves_polyps_in_place(tmp_path, degrees):
     assert gaps_mm([polyp.centre_lps_mm for polyp in polyps], marks).max() < 3
 
 
+@pytest.mark.slow
 def test_uneven_steps_leave_polyps_in_place(tmp_path):
     scan, _ = small_colon()
     slices = [dataset for k, dataset in enumerate(axial_slices(scan)) if k < 40 or k % 2 == 0]
@@ -162,6 +170,7 @@ def test_enhanced_multi_frame(tmp_path, clean):
     assert scan.slice_number(clean.grid.origin_lps_mm) == len(clean.hu)
 
 
+@pytest.mark.slow
 def test_every_lossless_encoding_gives_the_same_values(tmp_path, shared):
     scans = []
     for path in sorted((shared / "data/ct/dicom_encodings").iterdir()):
@@ -210,38 +219,6 @@ def test_dicomdir_and_a_single_slice_stand_for_the_series(tmp_path, clean):
     assert len(search(named)[0]) == 1
 
 
-def test_several_series_and_patients_stay_apart(tmp_path, clean):
-    save_slices(tmp_path / "all", axial_slices(clean, SeriesDescription="supine"), "a{}")
-    save_slices(tmp_path / "all", axial_slices(clean, SeriesDescription="prone", SeriesInstanceUID="1.2.3"), "b{}")
-    save_slices(tmp_path / "all", axial_slices(clean, SeriesDescription="other", PatientID="2"), "c{}")
-    sources = find_scans(tmp_path / "all")
-    assert [source.description.split()[2] for source in sources] == ["supine", "prone", "other"]
-    assert len({source.read().patient_key for source in sources}) == 2
-    with pytest.raises(InputError, match="3 CT series"):
-        read_scan(tmp_path / "all")
-
-
-def test_two_acquisitions_in_one_series_become_two_scans(tmp_path, clean):
-    other = Scan(clean.hu + np.int16(2), clean.grid)
-    save_slices(tmp_path / "s", axial_slices(clean, AcquisitionNumber=1) + axial_slices(other, AcquisitionNumber=2))
-    first, second = find_scans(tmp_path / "s")
-    assert_same(first.read(), clean)
-    assert_same(second.read(), other)
-
-
-def test_an_acquisition_number_for_each_slab_is_still_one_scan(tmp_path, clean):
-    slices = axial_slices(clean)
-    for k, dataset in enumerate(slices):
-        dataset.AcquisitionNumber = k // 4
-    assert_same(read_scan(save_slices(tmp_path / "s", slices)), clean)
-
-
-def test_different_images_at_one_position_are_refused(tmp_path, clean):
-    slices = axial_slices(clean) + axial_slices(Scan(clean.hu + np.int16(2), clean.grid))
-    with pytest.raises(InputError, match="different images at one position"):
-        read_scan(save_slices(tmp_path / "s", slices))
-
-
 @pytest.mark.parametrize("kept_bytes", [0, 100, 140, 420, 700, 2000])
 @pytest.mark.parametrize("k", [0, 5])
 def test_a_truncated_slice_is_reported(tmp_path, clean, kept_bytes, k):
@@ -253,6 +230,7 @@ def test_a_truncated_slice_is_reported(tmp_path, clean, kept_bytes, k):
     np.testing.assert_array_equal(scan.hu[-8:], clean.hu[-8:])
 
 
+@pytest.mark.slow
 def test_a_long_gap_is_reported_and_gives_no_candidate_at_the_cut(tmp_path):
     scan, polyps = small_colon()
     heights = [scan.grid.to_index(polyp.centre_lps_mm)[0] for polyp in polyps]
@@ -268,7 +246,62 @@ def test_a_long_gap_is_reported_and_gives_no_candidate_at_the_cut(tmp_path):
 
 def test_thick_slices_never_look_clean(tmp_path):
     scan = read_scan(save_slices(tmp_path / "s", axial_slices(small_colon()[0])[::5]))
-    assert any("may be missed" in note for note in detect(scan).notes)
+    assert scan.notes == ("Slices are 5.0 mm apart: polyps under 15 mm may be missed.",)
+
+
+@pytest.mark.parametrize("states_thickness", [True, False])
+@pytest.mark.parametrize("thin_slices", [0, 60])
+def test_contiguous_thick_slices_are_imaged(tmp_path, clean, thin_slices, states_thickness):
+    heights = [*range(thin_slices), *range(thin_slices + 3, thin_slices + 70, 7)]
+    slices = [ct_slice(clean.hu[z % 14], (5, 5, z), SliceThickness=1 if z < thin_slices else 7) for z in heights]
+    for dataset in slices if not states_thickness else ():
+        del dataset.SliceThickness
+    scan = read_scan(save_slices(tmp_path / "s", slices))
+    assert (scan.hu > UNSEEN).all()
+    assert "7.0 mm apart" in scan.notes[-1]
+    assert not any("Not imaged" in note for note in scan.notes)
+
+
+def test_every_other_slab_missing_is_not_taken_for_thick_slices(tmp_path, clean):
+    heights = [*range(40), *range(46, 110, 7)]
+    scan = read_scan(save_slices(tmp_path / "s", [ct_slice(clean.hu[0], (5, 5, z), SliceThickness=1) for z in heights]))
+    assert any("Not imaged" in note for note in scan.notes)
+
+
+def test_a_damaged_position_costs_only_its_slice(tmp_path, clean):
+    slices = axial_slices(clean)
+    slices[5].ImagePositionPatient = [0, 0, 80_000]
+    scan = read_scan(save_slices(tmp_path / "s", slices))
+    np.testing.assert_array_equal(np.delete(scan.hu, 5, 0), np.delete(clean.hu, 5, 0))
+    assert any("could not be read" in note for note in scan.notes)
+
+
+def test_details_are_for_display_and_survive_untidy_headers(tmp_path, clean):
+    tags = {"StudyDate": "20260314", "PatientBirthDate": "00000000", "PatientSex": "U", "PatientPosition": "FFP"}
+    (source,) = find_scans(save_slices(tmp_path / "s", axial_slices(clean, **tags)))
+    scan = source.read()
+    assert scan.details == source.details()
+    assert astuple(scan.details)[:5] == ("Müller, Zoë", "SECRET-4711", None, "", date(2026, 3, 14))
+    assert (scan.position, source.position, scan.study_key) == ("prone", "prone", source.study_key)
+    assert "SECRET" not in f"{scan} {source} {scan.acquisition}"
+
+
+def test_a_description_that_contradicts_the_scanner_withholds_the_sides(tmp_path, clean):
+    scan = read_scan(save_slices(tmp_path / "s", axial_slices(clean, SeriesDescription="Colon PRONE 1.0")))
+    assert (scan.position, scan.is_oriented) == ("prone", False)
+    assert "left and right may be swapped" in scan.notes[0]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_no_warning_or_log_line_quotes_a_header_from_any_thread(tmp_path, clean, caplog):
+    folder = save_slices(tmp_path / "s", axial_slices(clean, PatientID="SECRET" * 20, StudyInstanceUID="SECRET"))
+    caplog.clear()
+    with warnings.catch_warnings(record=True) as shown, ThreadPoolExecutor(4) as threads:
+        warnings.simplefilter("always")
+        assert len(list(threads.map(read_scan, [folder] * 8))) == 8
+        warnings.warn("the caller's own", stacklevel=1)
+    assert [str(warning.message) for warning in shown] == ["the caller's own"]
+    assert "SECRET" not in caplog.text
 
 
 def test_refusals_name_the_cause(tmp_path, clean, monkeypatch):

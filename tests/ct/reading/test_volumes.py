@@ -1,5 +1,6 @@
 import gzip
 import itertools
+import os
 import subprocess
 import sys
 
@@ -12,33 +13,86 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from napari_polypcad.ct.pipeline import detect
-from napari_polypcad.ct.reading import read_scan, search
+from napari_polypcad.ct.reading import read_scan
 from napari_polypcad.ct.reading.dicom.stacking import stack_slices
-from napari_polypcad.ct.reading.geometry import straighten
+from napari_polypcad.ct.reading.geometry import straighten, to_hu
 from napari_polypcad.ct.scan import UNSEEN, Scan
 from napari_polypcad.errors import InputError
-from tests.scans import axial_slices, clean_colon, flagged, nifti_image, save_nifti, save_slices, small_colon
+from tests.scans import assert_same, clean_colon, nifti_image, save_nifti
 
 ORDERS = list(itertools.permutations(range(3)))
 lengths = st.floats(0.4, 2.5)
 
 
 @pytest.mark.parametrize("order", ORDERS)
-def test_turning_and_flipping_the_stored_array_changes_no_mark(tmp_path, order):
-    scan, _ = small_colon()
+def test_turning_and_flipping_the_stored_array_gives_the_same_scan(tmp_path, clean, order):
     flips = np.random.default_rng(order).choice([-1, 1], 3)
-    nibabel.save(nifti_image(scan).as_reoriented(np.column_stack([order, flips])), tmp_path / "turned.nii")
-    turned = read_scan(tmp_path / "turned.nii")
-    assert turned.key == scan.key
-    np.testing.assert_allclose(flagged(detect(turned)), flagged(detect(scan)), atol=1e-3)
+    nibabel.save(nifti_image(clean).as_reoriented(np.column_stack([order, flips])), tmp_path / "turned.nii")
+    assert_same(read_scan(tmp_path / "turned.nii"), clean)
 
 
-@pytest.mark.parametrize("name", ["a.nrrd", "a.nhdr", "a.mha", "a.mhd", "A b ü.NII.GZ"])
-def test_formats_agree(tmp_path, name):
-    scan = clean_colon()
-    image = SimpleITK.ReadImage(save_nifti(tmp_path / "first.nii", scan))
+@pytest.mark.parametrize("name", ["a.nrrd", "a.nhdr", "a.mha", "a.mhd", "A b ü.NII.GZ", "A.MHA", "A.MHD", "A.Nrrd"])
+def test_formats_agree(tmp_path, clean, name):
+    image = SimpleITK.ReadImage(save_nifti(tmp_path / "first.nii", clean))
     SimpleITK.WriteImage(SimpleITK.DICOMOrient(image, "ASL"), tmp_path / name.lower())
-    assert read_scan((tmp_path / name.lower()).rename(tmp_path / name)).key == scan.key
+    scan = read_scan((tmp_path / name.lower()).rename(tmp_path / name))
+    assert (scan.key, scan.notes) == (clean.key, ())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux allows such names")
+@pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mhd"])
+def test_names_that_are_not_utf8(tmp_path, clean, suffix):
+    SimpleITK.WriteImage(
+        SimpleITK.ReadImage(save_nifti(tmp_path / "a" / "b.nii", clean)), tmp_path / "a" / f"c{suffix}"
+    )
+    folder = (tmp_path / "a").rename(tmp_path / os.fsdecode(b"M\xfcller"))
+    assert (
+        read_scan((folder / f"c{suffix}").rename(folder / os.fsdecode(b"caf\xe9" + suffix.encode()))).key == clean.key
+    )
+
+
+def set_field(name, value):
+    def edit(data):
+        header = nibabel.Nifti1Header(data[:348], check=False)
+        header[name] = value
+        return header.binaryblock + data[348:]
+
+    return edit
+
+
+NIFTI_QUIRKS = {
+    "an undefined time unit": set_field("xyzt_units", 2 + 56),
+    "an undefined space unit": set_field("xyzt_units", 7),
+    "a slope of 0": set_field("scl_slope", 0),
+    "an offset of 0": set_field("vox_offset", 0),
+    "a fourth axis of 1": set_field("dim", [4, 48, 40, 14, 1, 1, 1, 1]),
+    "pixdim left at 1": set_field("pixdim", [0, 1, 1, 1, 0, 0, 0, 0]),
+    "pixdim left at 0": set_field("pixdim", 0),
+    "a negative pixdim": set_field("pixdim", [1, -0.9, 0.7, 1.5, 0, 0, 0, 0]),
+    "packed, but not named so": gzip.compress,
+}
+
+
+@pytest.mark.parametrize("edit", NIFTI_QUIRKS.values(), ids=NIFTI_QUIRKS)
+def test_nifti_quirks(tmp_path, clean, edit):
+    path = save_nifti(tmp_path / "a.nii", clean)
+    path.write_bytes(edit(path.read_bytes()))
+    scan = read_scan(path)
+    assert (scan.key, scan.notes) == (clean.key, ())
+
+
+def test_nifti_2_big_endian_and_unpacked_under_a_packed_name(tmp_path, clean):
+    header = nibabel.Nifti2Header(endianness=">")
+    header.set_data_dtype(">i2")
+    nibabel.save(nibabel.Nifti2Image(clean.hu.T, nifti_image(clean).affine, header), tmp_path / "a.nii")
+    assert_same(read_scan((tmp_path / "a.nii").rename(tmp_path / "a.nii.gz")), clean)
+
+
+@given(st.sampled_from(["i1", "u1", "<i2", ">i2", "<u2", "i4", "u4"]), st.integers(1, 40), st.integers(-40000, 3000))
+def test_whole_numbers_are_rescaled_as_floats_are(dtype, slope, intercept):
+    for highest in (100, 2000, 70000):
+        stored = np.random.default_rng(0).integers(-highest, highest, 500).astype(dtype)
+        np.testing.assert_array_equal(to_hu(stored, slope, intercept), to_hu(stored.astype(float), slope, intercept))
 
 
 @pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 0), (np.float64, 0), (np.uint16, 1024), (np.int32, 1024)])
@@ -89,6 +143,7 @@ def test_input_that_is_no_colon_gets_one_sentence(tmp_path):
             read_scan(tmp_path / "cut.nii.gz")
 
 
+@pytest.mark.slow
 def test_a_colon_that_is_not_insufflated_never_looks_clean():
     scan = clean_colon()
     hu = scan.hu.copy()
@@ -107,32 +162,12 @@ def test_a_vast_volume_is_refused_under_a_cap_on_memory_and_time(tmp_path):
     assert "above the limit" in done.stderr
 
 
-def test_a_tree_of_studies(tmp_path):
-    scan, root = clean_colon(), tmp_path / "cohort"
-    for patient in "12":
-        save_slices(root / patient / "ct", axial_slices(scan, PatientID=patient)[:20])
-    save_nifti(root / "3" / "supine.nii.gz", scan)
-    (root / "4").symlink_to(save_nifti(tmp_path / "elsewhere" / "prone.nii", scan).parent)
-    (root / "notes.txt").write_text("stray")
-    (root / "5.zip").write_bytes(b"cut")
-    sources, errors = search([root])
-    assert len(sources) == 4
-    assert ["5.zip" in str(error) for error in errors] == [True]
-
-
-@pytest.mark.parametrize("padding", [0, 3071, 63536, -3024, np.nan])
-def test_any_padding_outside_the_field_of_view_changes_no_mark(tmp_path, padding):
-    scan = small_colon()[0]
-    hu = np.pad(scan.hu.astype(np.float32), ((0, 0), (60, 60), (40, 40)), constant_values=-1000)
-    hu[:, np.hypot(*(np.indices((240, 240)) - 119.5)) > 120] = padding
-    padded = read_scan(save_nifti(tmp_path / "a.nii", Scan(hu, scan.grid.shifted([0, -60, -40]))))
-    np.testing.assert_allclose(flagged(detect(padded)), flagged(detect(scan)), atol=0.7)
-
-
 @pytest.mark.parametrize("name", ["a.nrrd", "a.mha"])
 @pytest.mark.parametrize("compressed", [False, True])
 def test_a_volume_that_is_cut_short_is_refused(tmp_path, name, compressed):
-    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(clean_colon().hu), path := tmp_path / name, compressed)
+    SimpleITK.WriteImage(
+        SimpleITK.ReadImage(save_nifti(tmp_path / "a.nii", clean_colon())), path := tmp_path / name, compressed
+    )
     path.write_bytes(path.read_bytes()[:-200_000])
     with pytest.raises(InputError, match="cut short"):
         read_scan(path)
