@@ -210,7 +210,7 @@ class Video(Clip):
 
         # Recordings that were joined end to end each bring their own clock.
         if kind in _BROADCAST_CONTAINERS:
-            jumps = (np.diff(decoded) < 0) | (np.diff(decoded) * tick > _LONGEST_PAUSE_S)
+            jumps = (np.diff(decoded) < 0) | (np.abs(np.diff(own_stamps)) * tick > _LONGEST_PAUSE_S)
         else:
             jumps = (checksums[1:] >= 0) & (np.diff(own_stamps) < 0) & ~(np.diff(decoded) > 0)
         offsets = _clock_offsets(own_stamps, jumps, 1 / (rate * tick))

@@ -1,5 +1,6 @@
 """Compressed DICOM frames, decoded in other processes: one flipped bit can make a decoder abort its process."""
 
+import atexit
 import itertools
 import logging
 import threading
@@ -18,6 +19,7 @@ from napari_polypcad.parallel.workers import Workers
 
 _DECODE_WITHIN_S = 120.0  # a frame takes milliseconds; this only ends a decoder that damage sent into a loop
 _decoders = Workers(thread_limits(1), quiet=True)
+atexit.register(_decoders.close)
 _filtering = threading.Lock()
 
 

@@ -1,22 +1,17 @@
 import json
+import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
 from PIL import Image
-from typer.testing import CliRunner
 
-from napari_polypcad.cli import app
+from napari_polypcad.cli.frames import classify
+from napari_polypcad.endoscopy.records import NOT_SEARCHED
 from napari_polypcad.endoscopy.view.field import bounding_box
 from napari_polypcad.storage.tables import read_table
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
-def records(result):
-    return [json.loads(line) for line in result.stdout.splitlines()]
+from tests.commands import records, run
 
 
 def test_classify_keeps_the_order_and_uses_masks(labelled):
@@ -94,3 +89,34 @@ def test_evaluate_writes_every_comparison(labelled, tmp_path):
     ):
         assert words in page
     assert page.count("<img") == 7
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
+def test_an_interrupted_run_keeps_its_rows_and_lists_the_rest(labelled, tmp_path, monkeypatch, stop):
+    def interrupt(*arguments):
+        raise stop(143)
+
+    monkeypatch.setattr(classify, "_print", interrupt)
+    frames = [labelled / f"neoplastic/p{number}/{2 * number}.jpg" for number in range(3)]
+    assert run("classify", *frames, "--masks", labelled / "masks", "--csv", tmp_path / "out.csv").exit_code != 0
+    rows = read_table(tmp_path / "out.csv", ["frame"])
+    assert [row["frame"] for row in rows] == list(map(str, frames))
+    assert [(row["polyp"], row["notes"] == NOT_SEARCHED) for row in rows] == [("1", False), ("", True), ("", True)]
+
+
+@pytest.mark.parametrize(
+    ("out", "cause"), [("a.jpg/out.csv", "cannot be written"), (".", "folder"), ("a.jpg", "input")]
+)
+def test_a_bad_output_is_refused_before_the_work(labelled, tmp_path, out, cause):
+    original = (labelled / "neoplastic/p0/0.jpg").read_bytes()
+    (tmp_path / "a.jpg").write_bytes(original)
+    result = run("classify", tmp_path, "--csv", tmp_path / out)
+    assert (result.exit_code, result.stdout, cause in result.stderr) == (2, "", True)
+    assert (tmp_path / "a.jpg").read_bytes() == original
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux allows such names")
+def test_a_name_that_is_not_utf8_costs_no_row(labelled, tmp_path):
+    shutil.copy(labelled / "neoplastic/p0/0.jpg", tmp_path / os.fsdecode(b"caf\xe9.jpg"))
+    assert run("classify", tmp_path, "--csv", tmp_path / ("long" * 62 + ".csv")).exit_code == 0
+    assert read_table(next(tmp_path.glob("*.csv")), ["frame"])[0]["frame"].endswith("caf\\udce9.jpg")

@@ -160,6 +160,8 @@ def detect(
                     complain(_refusal(source, record))
                     has_failed |= not isinstance(record, NoColonScan)  # a study also holds other parts of the body
                     continue
+                for description in source.series.passed_over if source.series else ():
+                    complain(f"Passed over {description} in {source.location}, as its original is there.")
                 searched |= _paths_of(source)
                 if keep and source.stated and source.is_doubtful():
                     source.remember_stated()

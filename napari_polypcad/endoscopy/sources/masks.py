@@ -81,8 +81,9 @@ def _border(pixels: np.ndarray) -> np.ndarray:
 def _without_background(name: str, labels: np.ndarray, present: np.ndarray, has_colours: bool) -> np.ndarray:
     """The background is what surrounds everything: in an endoscope's frame no polyp reaches three corners."""
     on_border, counts = np.unique(_border(labels), return_counts=True)
-    outer = on_border[counts.argmax()]
-    if outer == 0 or (0 in present and np.count_nonzero(labels[_CORNERS] == outer) < 3):
+    corners = labels[_CORNERS]
+    outer = on_border[counts.argmax()] if np.ptp(corners) else corners[0]
+    if outer == 0 or (0 in present and np.count_nonzero(corners == outer) < 3):
         return labels
     if len(present) == 1:
         if outer in _IGNORE_VALUES or has_colours:  # a tight crop that is all polyp, or an empty colour map

@@ -30,9 +30,9 @@ class _Namesakes:
 
     @staticmethod
     def _words_of(file: Path) -> frozenset[str]:
-        """The names of its folders. The innermost counts twice, which tells `1/2/` from `2/1/`."""
-        folder = file.absolute().parent
-        return frozenset([*folder.parts, f"/{folder.name}"])
+        """The names of its folders, and the tails of its path, which tell `1/2/` from `2/1/`."""
+        names = file.absolute().parent.parts
+        return frozenset([*names, *("/".join(("", *names[first:])) for first in range(len(names)))])
 
     def _search(self, words: frozenset[str]) -> list[Path]:
         """Rare words first: a file that has none of those tried cannot share more than the words that are left."""

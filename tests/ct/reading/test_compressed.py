@@ -47,7 +47,7 @@ def test_lossy_compression_is_named(tmp_path, clean):
 
 
 def test_an_unknown_compression_is_not_called_damage(tmp_path, clean):
-    with pytest.raises(InputError, match="compression .*Multi-component.* cannot be read"):
+    with pytest.raises(InputError, match=r"compression .*Multi-component.* cannot be read"):
         read_scan(save_slices(tmp_path, packed(clean, uid.JPEG2000MCLossless, lambda stored: bytes(64))))
 
 

@@ -253,7 +253,7 @@ def test_thick_slices_never_look_clean(tmp_path):
 @pytest.mark.parametrize("thin_slices", [0, 60])
 def test_contiguous_thick_slices_are_imaged(tmp_path, clean, thin_slices, states_thickness):
     heights = [*range(thin_slices), *range(thin_slices + 3, thin_slices + 70, 7)]
-    slices = [ct_slice(clean.hu[z % 14], (5, 5, z), SliceThickness=1 if z < thin_slices else 7) for z in heights]
+    slices = [ct_slice(clean.hu[z % 13], (5, 5, z), SliceThickness=1 if z < thin_slices else 7) for z in heights]
     for dataset in slices if not states_thickness else ():
         del dataset.SliceThickness
     scan = read_scan(save_slices(tmp_path / "s", slices))

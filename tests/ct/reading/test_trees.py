@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from npe2 import PluginManager
+from npe2 import PluginManager, PluginManifest
 
 import napari_polypcad
 from napari_polypcad.ct.reading import find_scans, group_studies, listing, looks_like_scan, search
@@ -93,7 +93,7 @@ def test_pipes_and_broken_links_are_passed_over(cohort):
 def test_napari_offers_the_reader_for_a_dropped_file(tmp_path, clean, name):
     path = (save_slices(tmp_path / "s", axial_slices(clean)[:1]) / "0000.dcm").rename(tmp_path / name)
     manager = PluginManager()
-    manager.register(Path(napari_polypcad.__file__).with_name("napari.yaml"))
+    manager.register(PluginManifest.from_file(Path(napari_polypcad.__file__).with_name("napari.yaml")))
     assert [reader.command for reader in manager.iter_compatible_readers(path)] == ["napari-polypcad.read_ct"]
     assert looks_like_scan(path)
     assert not list(manager.iter_compatible_readers(tmp_path / "PICTURE1.png"))

@@ -130,7 +130,9 @@ def test_input_that_is_no_colon_gets_one_sentence(tmp_path):
     scan = clean_colon()
     cases = {
         "no CT in Hounsfield": np.abs(scan.hu) // 8,
-        "holds no gas": np.pad(np.zeros((112, 80, 120), np.int16), ((0, 0), (20, 20), (20, 20)), constant_values=-1000),
+        "No colon was found": np.pad(
+            np.zeros((112, 80, 120), np.int16), ((0, 0), (20, 20), (20, 20)), constant_values=-1000
+        ),
         "three axes": scan.hu[:1],
     }
     for cause, values in cases.items():

@@ -44,6 +44,12 @@ def _sweeps(heights: np.ndarray, ranks: np.ndarray) -> list[np.ndarray]:
     return np.split(order, starts[1:])
 
 
+def _slabs(heights: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+    """The stretches that numbers or times mark out, whether they change with each slab or with each slice."""
+    groups = _by_value(labels)
+    return _sweeps(heights, labels) if len(groups) == len(labels) else groups
+
+
 def _joined(heights: np.ndarray, slabs: list[np.ndarray], overlap: float) -> list[np.ndarray]:
     """Join each slab to the one before if it carries on from there, without the slices that it repeats."""
     passes = [slabs[0]]
@@ -68,13 +74,12 @@ def _pairs(heights: np.ndarray) -> list[np.ndarray]:
 
 def _proposals(images: np.ndarray, heights: np.ndarray, folders: np.ndarray) -> Iterator[list[np.ndarray]]:
     """Ways to split the slices, the best evidence first."""
-    yield _joined(heights, _by_value(images["acquisition"]), _SLAB_OVERLAP)
+    yield _joined(heights, _slabs(heights, images["acquisition"]), _SLAB_OVERLAP)
     if _is_even(heights):  # then folders and numbers may be in any order
         return
     yield _joined(heights, _by_value(folders), overlap=0.0)
-    yield _joined(heights, _by_value(images["time"]), _SLAB_OVERLAP)
-    for ranks in (images["instance"], np.arange(len(images))):
-        yield _joined(heights, _sweeps(heights, ranks), _SLAB_OVERLAP)
+    for labels in (images["time"], images["instance"], np.arange(len(images))):
+        yield _joined(heights, _slabs(heights, labels), _SLAB_OVERLAP)
     yield _pairs(heights)
 
 
