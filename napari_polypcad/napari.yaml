@@ -21,6 +21,9 @@ contributions:
     - id: napari-polypcad.endoscopy_demo
       title: Generated endoscopy frames
       python_name: napari_polypcad.widgets.endoscopy.reader:demo_layers
+    - id: napari-polypcad.write_outlines
+      title: Save outlines as a PNG mask
+      python_name: napari_polypcad.widgets.endoscopy.reader:write_outlines
   widgets:
     - command: napari-polypcad.ct_widget
       display_name: CT colonography
@@ -37,6 +40,11 @@ contributions:
       filename_patterns: ["*.mp4", "*.m4v", "*.mov", "*.3gp", "*.avi", "*.mkv", "*.webm", "*.wmv", "*.asf", "*.flv", "*.mxf",
                           "*.ogv", "*.dv", "*.mpg", "*.mpeg", "*.m2v", "*.vob", "*.ts", "*.m2t", "*.mts", "*.m2ts"]
       accepts_directories: false
+  writers:
+    - command: napari-polypcad.write_outlines
+      display_name: PNG mask
+      layer_types: ["labels"]
+      filename_extensions: [".png"]
   sample_data:
     - command: napari-polypcad.ct_demo
       key: ct

@@ -203,7 +203,8 @@ class Video(Clip):
             stream, kind, promised = video.index, container.format.name, video.frames - int(hidden.sum())
             tick, rate = float(video.time_base or 0), float(video.guessed_rate or USUAL_RATE)
         first = self._first_frame(stream)
-        by_decoding_order = kind == "avi" or bool(np.isnan(presented).any())
+        is_misstamped = np.isnan(presented) | (np.abs(presented - decoded) * tick > _LONGEST_PAUSE_S)
+        by_decoding_order = kind == "avi" or bool(is_misstamped.any())
         own_stamps = decoded if by_decoding_order else presented
         if np.isnan(own_stamps).any() or not tick or hidden.all():  # a bare stream: it can only be counted through
             return _Timing(stream, np.empty(0), None, {}, True, 0, np.arange(len(packets)) / rate, promised)

@@ -58,6 +58,7 @@ def _lines(rows: list["Row"]) -> Iterator[str]:
     for row in rows:
         if row.polyp is not None:
             call = f"{row.label}, p(neoplastic) {row.p_neoplastic:.2f}" if row.label else "no class"
+            call = "doubtful mark" if row.doubtful and not row.label else call
             call += ", seen too briefly" if BRIEF in row.notes else ""
             place = f"rows {row.row0}-{row.row1}, columns {row.col0}-{row.col1}"
             if row.best_index is not None:
