@@ -8,7 +8,7 @@ import typer
 from napari_polypcad.cli.console import ending_in_a_sentence
 
 
-class Group(typer.Typer):
+class _Group(typer.Typer):
     """Its commands end in one sentence, whatever goes wrong in them."""
 
     def command(self, *arguments: Any, **options: Any) -> Callable[[Any], Any]:
@@ -17,10 +17,11 @@ class Group(typer.Typer):
 
 
 # Tracebacks must not print local variables: they may hold patient details.
-app = Group(
+app = _Group(
     help="Find and judge colon polyps.", no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False
 )
-train = Group(help="Train a model.", no_args_is_help=True)
-evaluate = Group(help="Measure how well a method does, with patients left out.", no_args_is_help=True)
+train = _Group(help="Train a model.", no_args_is_help=True)
+evaluate = _Group(help="Measure how well a method does, with patients left out.", no_args_is_help=True)
+export = _Group(help="Export CT reviews for analysis in other programs.", no_args_is_help=True)
 app.add_typer(train, name="train")
 app.add_typer(evaluate, name="evaluate")
