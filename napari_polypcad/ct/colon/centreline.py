@@ -10,17 +10,33 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from napari_polypcad.ct.colon.routes import cheapest_routes
-from napari_polypcad.ct.colon.segments import estimate_borders, segment_at
-from napari_polypcad.ct.colon.tracing import trace_colon
+from napari_polypcad.ct.colon.routes import nearest_stations
+from napari_polypcad.ct.colon.segments import RECTUM_MM, follow_course, known_segments, segment_at
+from napari_polypcad.ct.colon.tracing import Trace, trace_colon
 from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.scan import Triple
-from napari_polypcad.ct.segmentation.cores import CELL_MM, solid_cells, squared_depth
+from napari_polypcad.ct.segmentation.cores import CELL_ML, CELL_MM, squared_depth
 from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
+from napari_polypcad.parallel.compiled import kernel
 
-_MAX_RADIUS_CELLS = 22
 _FARTHEST_FROM_WALL_MM = 35
 """The middle of the widest cecum."""
+_MAX_RADIUS_CELLS = 18
+_CELL_MIDDLE_MM = (CELL_MM - 1) / 2
+_SMOOTHING_MM = (3, 12)
+"""Enough to remove the steps of the cells, and to ignore folds."""
+_ROOM_SHARE, _ROOM_ALONG_MM, _ROOM_IN_TISSUE_MM = 0.4, 21, 10
+"""Smoothing moves the line by this share of the least radius nearby, at most."""
+_ASIDE_MM, _BEAD_REACH_MM = 60, 20
+"""Lumen farther from its station is off the route: if it opens into the colon, and if it does not."""
+_WIDE_CORE_MM, _SKIPPED_ML, _VALVE_WITHIN_MM = 8, 8, 150
+_ANUS_OFF_MM = 25
+_NEAR_CUT_MM = 5
+_HIDES_A_BEND_MM = 15
+"""A longer unimaged stretch can hide enough of a loop to make the distances beyond it wrong."""
+_POOL_MM, _MIN_LEVEL_MM, _MENISCI_MM, _MIN_POOLS_MM2 = 31, 0.7, 14, 300
+"""A level's width is averaged along the first. Flat wall mimics less than the second and, in a scan, the last.
+Its edges are not flat, and make it wider than measured by the third."""
 
 
 @dataclass(frozen=True)
@@ -136,64 +152,140 @@ class Centreline:
         return np.array([np.interp(distance_mm, stations, line) for line in self.points_lps_mm.T])
 
 
-def _every_mm(points: np.ndarray) -> np.ndarray:
-    along = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))])
-    return np.column_stack([np.interp(np.arange(max(along[-1], 2)), along, line) for line in points.T])
+@kernel
+def _open_cells(field: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Whether each cell is all lumen, and imaged."""
+    is_open = np.zeros((field.shape[0] // CELL_MM, field.shape[1] // CELL_MM, field.shape[2] // CELL_MM), np.bool_)
+    for k in range(1, is_open.shape[0] - 1):
+        for j in range(1, is_open.shape[1] - 1):
+            c, b = CELL_MM * k, CELL_MM * j
+            p, q, r, s = field[c, b], field[c, b + 1], field[c + 1, b], field[c + 1, b + 1]
+            for i in range(1, is_open.shape[2] - 1):
+                a = CELL_MM * i
+                if p[a] > HALF_HEIGHT and seen[c, b, a] and seen[c + 1, b + 1, a + 1]:
+                    is_open[k, j, i] = min(p[a + 1], q[a], q[a + 1], r[a], r[a + 1], s[a], s[a + 1]) > HALF_HEIGHT
+    return is_open
 
 
-def _smoothed(points: np.ndarray, radius_mm: np.ndarray) -> np.ndarray:
-    """As much as the lumen's width allows."""
-    points = _every_mm(points)
-    rough, smooth = (ndimage.gaussian_filter1d(points, sigma, axis=0, mode="nearest") for sigma in (2, 9))
-    room = ndimage.minimum_filter1d(sample_points(radius_mm, rough / CELL_MM), 15)
-    share = np.minimum(0.4 * room / (np.linalg.norm(smooth - rough, axis=1) + 1e-6), 1)
-    return _every_mm(rough + ndimage.gaussian_filter1d(share, 3)[:, None] * (smooth - rough))
+def _every_mm(rows: np.ndarray) -> np.ndarray:
+    """Resample a line whose first three columns are its place in mm."""
+    along = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(rows[:, :3], axis=0), axis=1))])
+    return np.column_stack([np.interp(np.arange(max(along[-1], 2)), along, column) for column in rows.T])
+
+
+def _smoothed(cells: np.ndarray, radius_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Points 1 mm apart, as smooth as the lumen's width allows, and the row of `cells` that each comes from."""
+    line = _every_mm(np.column_stack([cells * float(CELL_MM), np.arange(len(cells))]))
+    rough, smooth = (ndimage.gaussian_filter1d(line, sigma, axis=0, mode="nearest") for sigma in _SMOOTHING_MM)
+    radii = sample_points(radius_mm, rough[:, :3] / CELL_MM)
+    room = ndimage.minimum_filter1d(np.where(radii > 0, radii, _ROOM_IN_TISSUE_MM), _ROOM_ALONG_MM)
+    share = np.minimum(_ROOM_SHARE * room / (np.linalg.norm((smooth - rough)[:, :3], axis=1) + 1e-6), 1)
+    line = _every_mm(rough + ndimage.gaussian_filter1d(share, _SMOOTHING_MM[0])[:, None] * (smooth - rough))
+    return line[:, :3], np.rint(line[:, 3]).astype(int)
+
+
+def _untagged_share(level_mm2: np.ndarray, lumen_ml: np.ndarray) -> np.ndarray:
+    """The share of the wall under a level, taking the colon for a round tube.
+
+    The gas then has the section of a circle less a segment, and its area against the level's width gives the angle.
+    """
+    level_mm, gas_mm2 = (ndimage.uniform_filter1d(line, _POOL_MM) for line in (level_mm2 * 1.0, 1000 * lumen_ml))
+    width_mm = np.where(level_mm > _MIN_LEVEL_MM, level_mm + _MENISCI_MM, 0)
+    angle = np.linspace(0.05, np.pi - 0.05, 50)  # half of the hidden arc
+    width_against_gas = 2 * np.sin(angle) / np.sqrt(np.pi - angle + np.sin(angle) * np.cos(angle))
+    return np.interp(width_mm / np.sqrt(np.maximum(gas_mm2, 1)), width_against_gas, angle / np.pi, left=0)
+
+
+def _starts_at_anus(points_lps_mm: np.ndarray, trace: Trace, lumen: Lumen, is_whole: bool) -> bool:
+    """A whole colon does unless it is cut. A part must start in the midline, and rise along the sacrum."""
+    if trace.starts_cut or is_whole:
+        return not trace.starts_cut
+    left, back, up = (points_lps_mm[:RECTUM_MM] - lumen.middle_lps_mm).T
+    is_lowest = points_lps_mm[0, 2] < points_lps_mm[:, 2].min() + _ANUS_OFF_MM
+    return bool(abs(left[0]) < _ANUS_OFF_MM and back.max() > 0 and up[-1] > up[0] and is_lowest)
+
+
+def _near_cut(lumen: Lumen, voxels: np.ndarray, radius_mm: np.ndarray) -> np.ndarray:
+    """Whether slices are missing just above or below the lumen at each station."""
+    offsets = (radius_mm[:, None] + _NEAR_CUT_MM) * np.linspace(-1, 1, 9)
+    k = np.clip(np.rint(voxels[:, :1] + offsets).astype(int), 0, len(lumen.seen) - 1)
+    _, j, i = np.rint(voxels).astype(int).T
+    return ~lumen.seen[k, j[:, None], i[:, None]].all(axis=1)
+
+
+def _first_skip(stations: np.ndarray, is_aside: np.ndarray, count: int) -> int | None:
+    """The first station from which much wide lumen branches off, short of the cecum, where that is ileum."""
+    aside_ml = np.cumsum(np.bincount(stations[is_aside], minlength=count))[: max(count - _VALVE_WITHIN_MM, 1)] * CELL_ML
+    return int(np.argmax(aside_ml > _SKIPPED_ML / 10)) if aside_ml[-1] > _SKIPPED_ML else None
 
 
 def find_centreline(lumen: Lumen) -> Centreline:
-    solid = solid_cells(((lumen.field > HALF_HEIGHT) & lumen.seen).view(np.uint8) * np.uint8(3))
-    radius_mm = CELL_MM * np.sqrt(squared_depth(solid, _MAX_RADIUS_CELLS), dtype=np.float32)
-    points = _smoothed(trace_colon(radius_mm) * float(CELL_MM), radius_mm)
+    """Trace the colon from the rectum to the cecum, and name its segments where that can be done.
 
-    own_cells = np.rint(points / CELL_MM).astype(int)
-    station_of = np.zeros(solid.shape, np.float32)
-    station_of[tuple(own_cells.T)] = np.arange(len(points))
-    tree = cheapest_routes(solid, own_cells, diagonal=False)
-    cells, stations = tree.cells, tree.inherited(station_of).astype(np.int32)
-    # A pocket that the route passes by goes with the station nearest to it.
-    solid[tuple(cells.T)] = 0
-    apart = np.argwhere(solid)
-    off_route = np.sum(np.linalg.norm(cells * CELL_MM - points[stations], axis=1) > 60) + len(apart)
-    cells, stations = (
-        np.concatenate([cells, apart]),
-        np.concatenate([stations, KDTree(points).query(apart * CELL_MM)[1]]),
-    )
+    Parameters
+    ----------
+    lumen : Lumen
 
-    def ml_by_station(weights: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(stations, weights, len(points)) * CELL_MM**3 / 1000
+    Returns
+    -------
+    Centreline
+        It crosses collapsed and unimaged stretches. Beyond a doubtful one, distances or segments are not known.
+    """
+    is_open = _open_cells(lumen.field, lumen.seen)
+    radius_mm = CELL_MM * np.sqrt(squared_depth(is_open, _MAX_RADIUS_CELLS), dtype=np.float32)
+    midline = lumen.grid.to_index(lumen.middle_lps_mm)[2] / CELL_MM
+    trace = trace_colon(radius_mm, lumen.seen[::CELL_MM, ::CELL_MM, ::CELL_MM], midline)
+    points, rows = _smoothed(trace.cells, radius_mm)
+    count, voxels = len(points), points + _CELL_MIDDLE_MM
+    points_lps_mm = lumen.grid.to_lps(voxels)
 
-    at_rim = radius_mm[tuple(cells.T)] == CELL_MM
-    middle = (CELL_MM - 1) / 2
-    points_lps_mm = lumen.grid.to_lps(points + middle)
-    borders_mm, doubts = estimate_borders(points_lps_mm)
-    if off_route > 0.1 * len(cells):
-        doubts.append(f"The centreline passes by {off_route / len(cells):.0%} of the lumen, so it may skip a loop.")
-    is_open = sample_points(lumen.field, points + middle) > HALF_HEIGHT
-    imaged = lumen.seen[tuple(np.rint(points).astype(int).T)]
-    is_sure = not doubts and lumen.is_colonography and lumen.is_oriented
+    flat = np.flatnonzero(is_open)
+    cells_mm = CELL_MM * np.column_stack(np.unravel_index(flat, is_open.shape))
+    stations, radii = nearest_stations(is_open, points / CELL_MM).ravel()[flat], radius_mm.ravel()[flat]
+    is_apart = stations < 0
+    gaps_mm, stations[is_apart] = KDTree(points).query(cells_mm[is_apart])
+    is_aside = np.linalg.norm(cells_mm - points[stations], axis=1) > _ASIDE_MM
+    on_route = ~is_aside
+    on_route[is_apart] = gaps_mm < _BEAD_REACH_MM
+
+    in_lumen = sample_points(lumen.field, voxels) > HALF_HEIGHT
+    imaged = lumen.seen[tuple(np.rint(voxels).astype(int).T)] & (in_lumen | ~trace.in_cut[rows])
+    own_radius_mm = np.where(in_lumen & imaged, np.maximum(sample_points(radius_mm, points / CELL_MM), 1), 0)
+    course = follow_course(points_lps_mm)
+    doubts, is_placed = course.doubts, trace.is_placed[rows]
+    distance_known = trace.is_measured[rows] & _starts_at_anus(points_lps_mm, trace, lumen, course.is_usual)
+    distance_known &= ~np.logical_or.accumulate(ndimage.binary_opening(~imaged, np.ones(_HIDES_A_BEND_MM)))
+    if (skip := _first_skip(stations, is_aside & ~is_apart & (radii > _WIDE_CORE_MM), count)) is not None:
+        doubts += ("The centreline passes by a wide part of the lumen, so it may skip a loop.",)
+        distance_known[skip:] = is_placed[skip:] = False
+    left_mm = points_lps_mm[:, 0] - lumen.middle_lps_mm[0]
+    segment_known = known_segments(course, left_mm, distance_known, is_placed, ~imaged | _near_cut(lumen, voxels, own_radius_mm))
+    if not (lumen.is_colonography and lumen.is_oriented):
+        distance_known[:] = segment_known[:] = False
+    elif not doubts and not distance_known.all():
+        doubts += ("Part of the colon's course is not known, so some marks have no distance or segment.",)
+
+    lumen_ml = np.bincount(stations[on_route], minlength=count) * CELL_ML
+    is_fluid = lumen.hu[tuple(cells_mm.T)] > 0
+    at_rim = radii == CELL_MM
+    rim_lps_mm = lumen.grid.to_lps(cells_mm[at_rim] + _CELL_MIDDLE_MM).astype(np.float32)
+    level_mm2 = np.zeros(count)
+    if len(levels := lumen.materials.untagged_lps_mm) > _MIN_POOLS_MM2:
+        nearest = KDTree(rim_lps_mm, balanced_tree=False).query(levels)[1]
+        level_mm2 = np.bincount(stations[at_rim][nearest], on_route[at_rim][nearest], count)
     return Centreline(
         points_lps_mm=points_lps_mm,
-        radius_mm=np.where(is_open & imaged, np.maximum(sample_points(radius_mm, points / CELL_MM), 1), 0),
+        radius_mm=own_radius_mm,
         imaged=imaged,
-        lumen_ml=ml_by_station(),
-        fluid_ml=ml_by_station(lumen.hu[tuple(cells.T * CELL_MM)] > 0),
-        rim_lps_mm=lumen.grid.to_lps(cells[at_rim] * CELL_MM + middle).astype(np.float32),
+        lumen_ml=lumen_ml,
+        fluid_ml=np.bincount(stations[on_route & is_fluid], minlength=count) * CELL_ML,
+        rim_lps_mm=rim_lps_mm,
         rim_station=stations[at_rim].astype(np.int32),
-        borders_mm=borders_mm,
-        doubts=tuple(doubts),
-        untagged_share=np.zeros(len(points)),
-        distance_known=np.logical_and.accumulate(imaged) & is_sure,
-        segment_known=np.full(len(points), is_sure),
-        rim_on_route=(np.arange(len(cells)) < len(tree.cells))[at_rim],
+        borders_mm=course.borders_mm,
+        doubts=doubts,
+        untagged_share=_untagged_share(level_mm2, lumen_ml),
+        distance_known=distance_known,
+        segment_known=segment_known,
+        rim_on_route=on_route[at_rim],
         is_colonography=lumen.is_colonography,
     )

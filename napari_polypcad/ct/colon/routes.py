@@ -1,79 +1,96 @@
-"""Cheapest routes through a grid of cells. Unlike scikit-image's, this one releases the GIL and skips tissue."""
+"""Walks through a grid of cells. Unlike scikit-image's, these release the GIL and cost nothing in tissue."""
 
 import heapq
 from dataclasses import dataclass
 
 import numpy as np
 
-from napari_polypcad.parallel.compiled import kernel
+from napari_polypcad.ct.segmentation.volume import flat_steps
+from napari_polypcad.parallel.compiled import inlined, kernel
 
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """The cells reached, each after its parent."""
+    """The cheapest routes from one cell: the cells reached, each after its parent."""
 
     cells: np.ndarray
     """(n, 3) indices."""
     parents: np.ndarray
-    """Rows; a source is its own parent."""
+    """Rows; the first cell is its own parent."""
 
-    def route_to(self, row: int) -> np.ndarray:
+    def rows_to(self, row: int) -> np.ndarray:
+        """The rows of the route to a row, from the first on."""
         rows = [row]
-        while self.parents[rows[-1]] != rows[-1]:
+        while rows[-1]:
             rows.append(int(self.parents[rows[-1]]))
-        return self.cells[rows[::-1]]
+        return np.array(rows[::-1])
 
-    def totals(self, per_cell_length: np.ndarray) -> np.ndarray:
-        """For each cell, the integral of a value along the route to it."""
-        steps = np.linalg.norm(self.cells - self.cells[self.parents], axis=1)
-        return _accumulate(self.parents, steps * per_cell_length)
-
-    def inherited(self, of_sources: np.ndarray) -> np.ndarray:
-        """For each cell, the value that the volume `of_sources` has at the source of its route."""
-        own = np.where(self.parents == np.arange(len(self.parents)), of_sources[tuple(self.cells.T)], 0.0)
-        return _accumulate(self.parents, own)
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """For each cell, the sum of a value over the cells of its route."""
+        return _accumulate(self.parents, values.astype(float))
 
 
 @kernel
 def _accumulate(parents: np.ndarray, values: np.ndarray) -> np.ndarray:
-    for row in range(len(parents)):
-        if parents[row] != row:
-            values[row] += values[parents[row]]
+    for row in range(1, len(parents)):
+        values[row] += values[parents[row]]
     return values
 
 
 @kernel
-def _dijkstra(
-    cost: np.ndarray, sources: np.ndarray, offsets: np.ndarray, lengths: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    best = np.full(len(cost), np.inf)
-    best[sources] = 0
-    heap = [(0.0, source, np.int64(-1)) for source in sources]
-    heapq.heapify(heap)
-    cells, parents = np.empty(len(cost), np.int64), np.empty(len(cost), np.int64)
-    count = 0
+def _dijkstra(cost: np.ndarray, source: int, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A cell costs the same from every side, so its first offer is its best, and `cost` is cleared to say so."""
+    cells, parents = [source], [0]
+    heap = [(0.0, 0)]
+    cost[source] = 0
     while heap:
-        total, at, parent = heapq.heappop(heap)
-        if total > best[at]:
-            continue
-        best[at] = -1.0
-        cells[count], parents[count] = at, count if parent < 0 else parent
-        for n in range(len(offsets)):
-            near = at + offsets[n]
-            if cost[near] > 0 and total + lengths[n] * cost[near] < best[near]:
-                best[near] = total + lengths[n] * cost[near]
-                heapq.heappush(heap, (best[near], near, np.int64(count)))
-        count += 1
-    return cells[:count].copy(), parents[:count].copy()
+        total, row = heapq.heappop(heap)
+        for step in steps:
+            near = cells[row] + step
+            if cost[near] > 0:
+                heapq.heappush(heap, (total + cost[near], len(cells)))
+                cells.append(near)
+                parents.append(row)
+                cost[near] = 0
+    return np.array(cells), np.array(parents)
 
 
-def cheapest_routes(cost: np.ndarray, sources: np.ndarray, *, diagonal: bool = True) -> Tree:
-    """From (n, 3) `sources` to all that they reach. A cost of 0 blocks a cell."""
-    padded = np.pad(cost.astype(np.float32), 1)
-    moves = np.argwhere(np.ones((3, 3, 3))) - 1
-    lengths = np.linalg.norm(moves, axis=1)
-    allowed = lengths > 0 if diagonal else lengths == 1
-    offsets = moves[allowed] @ (np.array(padded.strides) // padded.itemsize)
-    flat = np.unique(np.ravel_multi_index(tuple((np.reshape(sources, (-1, 3)) + 1).T), padded.shape))
-    cells, parents = _dijkstra(padded.ravel(), flat, offsets, lengths[allowed])
-    return Tree(np.transpose(np.unravel_index(cells, padded.shape)) - 1, parents)
+def cheapest_routes(cost: np.ndarray, source: np.ndarray) -> Tree:
+    """From the cell `source` to all that it reaches by their faces. A cost of 0 blocks a cell."""
+    padded = np.pad(cost.astype(np.float32, copy=False), 1)
+    steps = flat_steps(padded)
+    cells, parents = _dijkstra(padded.ravel(), int((source + 1) @ steps[::2]), steps)
+    return Tree(np.column_stack(np.unravel_index(cells, padded.shape)) - 1, parents)
+
+
+@inlined
+def _squared_gap(points: np.ndarray, station: int, k: int, j: int, i: int) -> float:
+    return (points[station, 0] - k) ** 2 + (points[station, 1] - j) ** 2 + (points[station, 2] - i) ** 2
+
+
+@kernel
+def nearest_stations(is_open: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """For each open cell, the row of the (n, 3) line `points` that is nearest by way of open cells; else -1.
+
+    A cell takes its neighbour's station, and slides it along the line for as long as that brings it nearer.
+    """
+    depth, height, width = is_open.shape
+    stations = np.full(is_open.shape, -1, np.int16)
+    queue = [(0, 0, 0, 0)][:0]
+    for station in range(len(points)):
+        queue.append((round(points[station, 0]), round(points[station, 1]), round(points[station, 2]), station))
+    while queue:
+        onward = queue[:0]
+        for c, b, a, offered in queue:
+            for dk, dj, di in ((1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1), (0, 0, -1)):
+                k, j, i = c + dk, b + dj, a + di
+                if 0 <= k < depth and 0 <= j < height and 0 <= i < width and is_open[k, j, i] and stations[k, j, i] < 0:
+                    best, gap = offered, _squared_gap(points, offered, k, j, i)
+                    for way in (1, -1):
+                        while 0 <= best + way < len(points) and _squared_gap(points, best + way, k, j, i) < gap:
+                            best += way
+                            gap = _squared_gap(points, best, k, j, i)
+                    stations[k, j, i] = best
+                    onward.append((k, j, i, best))
+        queue = onward
+    return stations

@@ -1,140 +1,118 @@
-"""The route from rectum to cecum on a grid of cells.
+"""The route from rectum to cecum on a grid of cells: through the pieces in order, and across the gaps between."""
 
-A step costs the inverse fourth power of the distance to the wall. That keeps the route in the middle, and makes a
-pinhole between two touching loops dearer than the whole way round. Separate stretches are chained end to end.
-"""
-
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
-from napari_polypcad.ct.colon.routes import Tree, cheapest_routes
+from napari_polypcad.ct.colon.chaining import Chained, chain_pieces
+from napari_polypcad.ct.colon.pieces import ILEUM_MM, Piece, find_pieces, step_cost, to_the_cecum
+from napari_polypcad.ct.colon.routes import cheapest_routes
 from napari_polypcad.ct.scan import box_around, corner_of
 from napari_polypcad.ct.segmentation.cores import CELL_MM
 
-_CORE_MM = 2.5
-_MIN_STRETCH_CELLS = 120
-_MAX_STRETCHES = 9
-_ILEUM_MM = 9.0  # the route gains by going on only where the bowel is wider than this
-_CECUM_MM = 60.0
-_MAX_GAP_MM = 170.0
-_TISSUE_COST = 0.2
+_BLOCK_CELLS, _MAX_BEADS = 4, 300
+"""Narrow lumen is known by one cell in each block."""
+_TISSUE_COST, _BRIDGE_ROOM_CELLS, _BRIDGE_WIDTH_MM = 0.1, 4, 5.0
+"""A bridge follows whatever thread of lumen is left. Wider lumen is no cheaper, or it would double back through it."""
+_WIDE_QUANTILE, _COLON_MM, _MAYBE_COLON_MM = 0.8, 1.5 * ILEUM_MM, 1.2 * ILEUM_MM
+"""Where some piece is plainly colon, those after the last that may be are ileum."""
+_SURE_COLLAPSE_MM, _SURE_UNIMAGED_MM = 70, 25
+"""Across a longer hop, the colon may wind in a way that makes distances beyond it wrong."""
+_WILD_COLLAPSE_MM = 130
+"""Across a longer hop, even the order of the pieces is a guess."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Stretch:
-    corner: np.ndarray
-    radius_mm: np.ndarray
-    """In its bounding box; 0 outside the stretch."""
+class Trace:
+    """Each array has a row for each cell of the route."""
 
-    def routes_from(self, cell: np.ndarray) -> tuple[Tree, np.ndarray]:
-        """The tree in the whole grid's indices, and the radius at each of its cells."""
-        tree = cheapest_routes(_cost(self.radius_mm, 0.0), cell - self.corner)
-        return Tree(tree.cells + self.corner, tree.parents), self.radius_mm[tuple(tree.cells.T)]
-
-    def longest_from(self, cell: np.ndarray, narrowest_mm: float = _CORE_MM) -> np.ndarray:
-        return _longest(*self.routes_from(cell), narrowest_mm)
-
-    @property
-    def cells(self) -> np.ndarray:
-        return np.argwhere(self.radius_mm > 0) + self.corner
+    cells: np.ndarray
+    in_cut: np.ndarray
+    """Whether it is on the way between two ends that were cut off."""
+    is_placed: np.ndarray
+    """Whether its place in the order of the colon is sure."""
+    is_measured: np.ndarray
+    """Whether the whole way to it from the start is sure."""
+    starts_cut: bool
 
 
-def _longest(tree: Tree, radii: np.ndarray, narrowest_mm: float) -> np.ndarray:
-    return tree.route_to(int(tree.totals(np.minimum(radii, 2 * _ILEUM_MM) - narrowest_mm).argmax()))
+def _beads(radius_mm: np.ndarray, pieces: list[Piece]) -> np.ndarray:
+    """(n, 3) cells of the lumen that lies apart from every piece."""
+    blocks = np.zeros(np.array(radius_mm.shape) // _BLOCK_CELLS + 1, bool)
+    for piece in pieces:
+        blocks[tuple(piece.cells.T // _BLOCK_CELLS)] = True
+    cells = np.column_stack(np.unravel_index(np.flatnonzero(radius_mm > 0), radius_mm.shape))
+    cells = cells[~ndimage.binary_dilation(blocks)[tuple(cells.T // _BLOCK_CELLS)]]
+    cells = cells[np.argsort(-radius_mm[tuple(cells.T)], kind="stable")]
+    _, deepest = np.unique(cells // _BLOCK_CELLS, axis=0, return_index=True)
+    return cells[deepest[:: len(deepest) // _MAX_BEADS + 1]]
 
 
-def _to_the_pole(tree: Tree, radii: np.ndarray) -> np.ndarray:
-    """The longest wide route curls up inside the cecum, so its end is moved to the far wall."""
-    route = _longest(tree, radii, _ILEUM_MM)
-    back = max(len(route) - round(2 * _CECUM_MM / CELL_MM), 0)
-    lengths = tree.totals(np.ones(len(radii)))
-    is_onward = lengths >= np.linalg.norm(np.diff(route[: back + 1], axis=0), axis=1).sum()
-    is_near = CELL_MM * np.linalg.norm(tree.cells - route[-1], axis=1) < _CECUM_MM
-    rows = np.flatnonzero(is_onward & is_near & (radii >= _ILEUM_MM / 2))
-    return tree.route_to(rows[np.linalg.norm(tree.cells[rows] - route[back], axis=1).argmax()]) if len(rows) else route
+def _line(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    return np.linspace(start, end, int(np.abs(end - start).max()) + 2)[1:]
 
 
-def _cost(radius_mm: np.ndarray, in_tissue: float) -> np.ndarray:
-    squared = np.maximum(radius_mm, CELL_MM) ** 2
-    return np.where(radius_mm > 0, 1 / (squared * squared), np.float32(in_tissue))
+def _hop(radius_mm: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """The cells after `start`, up to `end`."""
+    box = box_around((start + end) / 2, np.abs(start - end) / 2 + _BRIDGE_ROOM_CELLS, radius_mm.shape)
+    corner, radii = corner_of(box), radius_mm[box]
+    cost = np.where(radii > 0, step_cost(np.minimum(radii, _BRIDGE_WIDTH_MM)), _TISSUE_COST)
+    # All routes by faces are equally long, so the straightest is favoured.
+    offsets = np.moveaxis(np.indices(radii.shape), 0, -1) + corner - start
+    aside = np.linalg.norm(np.cross(offsets, end - start), axis=-1) / (np.linalg.norm(end - start) + 1)
+    tree = cheapest_routes(cost * (1 + aside / _BRIDGE_ROOM_CELLS), start - corner)
+    return tree.cells[tree.rows_to(int(np.abs(tree.cells + corner - end).sum(axis=1).argmin()))[1:]] + corner
 
 
-def _stretches(radius_mm: np.ndarray) -> list[_Stretch]:
-    core = radius_mm > min(_CORE_MM, radius_mm.max() / 2)
-    labels, _ = ndimage.label(core)
-    sizes = np.bincount(labels[core])
-    boxes = ndimage.find_objects(labels)
-    return [
-        _Stretch(corner_of(box := boxes[label - 1]), np.where(labels[box] == label, radius_mm[box], 0))
-        for label in np.argsort(-sizes, kind="stable")[:_MAX_STRETCHES]
-        if sizes[label] >= min(_MIN_STRETCH_CELLS, sizes.max())
-    ]
+def _without_ileum(chain: list[Chained], radius_mm: np.ndarray) -> list[Chained]:
+    widths = [np.quantile(link.piece.radii_mm, _WIDE_QUANTILE) for link in chain]
+    if max(widths) <= _COLON_MM:
+        return chain
+    last = max(n for n, width in enumerate(widths) if width > _MAYBE_COLON_MM)
+    return [*chain[:last], replace(chain[last], piece=to_the_cecum(chain[last].piece, radius_mm))]
 
 
-def _anus(stretches: list[_Stretch]) -> tuple[int, np.ndarray]:
-    """The stretch and cell that lie lowest and nearest the midline: a cecum or sigmoid loop can hang as low."""
-    each = [stretch.cells for stretch in stretches]
-    cells = np.concatenate(each)
-    low, high = np.quantile(cells[:, 2], [0.01, 0.99])
-    row = int((cells[:, 0] + 0.5 * np.maximum(np.abs(cells[:, 2] - (low + high) / 2) - 40 / CELL_MM, 0)).argmin())
-    return int(np.searchsorted(np.cumsum([len(own) for own in each]), row, side="right")), cells[row]
+def trace_colon(radius_mm: np.ndarray, seen: np.ndarray, midline: float) -> Trace:
+    """Trace the colon from the rectum on.
 
+    Parameters
+    ----------
+    radius_mm : ndarray
+        Each cell's distance to the wall, and 0 in tissue.
+    seen : bool ndarray
+        Whether each cell was imaged.
+    midline : float
+        The x of the patient's middle, in cells.
+    """
+    pieces = find_pieces(radius_mm, midline)
+    beads = _beads(radius_mm, pieces) if len(pieces) > 1 else np.empty((0, 3), int)
+    chain = _without_ileum(chain_pieces(pieces, beads, seen, midline), radius_mm)
 
-def _best_chain(
-    end: np.ndarray, routes: dict[int, np.ndarray], worth: dict[int, float]
-) -> tuple[float, list[tuple[int, int]]]:
-    """The order and direction of the stretches that covers the most bowel for the least gap."""
-    known: dict[tuple[int, int, frozenset[int]], tuple[float, list[tuple[int, int]]]] = {}
-
-    def onward(at: np.ndarray, left: frozenset[int]) -> tuple[float, list[tuple[int, int]]]:
-        best: tuple[float, list[tuple[int, int]]] = (0.0, [])
-        for n in left:
-            for way in (1, -1):
-                route = routes[n][::way]
-                if (gap_mm := CELL_MM * float(np.linalg.norm(route[0] - at))) < _MAX_GAP_MM:
-                    if (key := (n, way, left)) not in known:
-                        known[key] = onward(route[-1], left - {n})
-                    gain = worth[n] - gap_mm * (0.3 + gap_mm / 80) + known[key][0]
-                    if gain > best[0]:
-                        best = gain, [(n, way), *known[key][1]]
-        return best
-
-    return onward(end, frozenset(routes))
-
-
-def _bridge(radius_mm: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """Across a collapsed stretch, by way of whatever thread of lumen is left."""
-    box = box_around((start + end) / 2, np.abs(start - end) / 2 + 6, radius_mm.shape)
-    corner = corner_of(box)
-    # Capping the radius keeps the bridge from doubling back through the wide bowel at either end.
-    tree = cheapest_routes(_cost(np.minimum(radius_mm[box], _CORE_MM), _TISSUE_COST), start - corner)
-    return tree.route_to(int(np.abs(tree.cells - (end - corner)).sum(axis=1).argmin()))[1:-1] + corner
-
-
-def trace_colon(radius_mm: np.ndarray) -> np.ndarray:
-    """(n, 3) cells from the rectum on. `radius_mm` is each cell's distance to the wall, and 0 in tissue."""
-    stretches = _stretches(radius_mm)
-    first, anus = _anus(stretches)
-    from_anus = stretches[first].routes_from(anus)
-    parts = [_longest(*from_anus, _CORE_MM)]
-    routes = {
-        n: stretch.longest_from(stretch.longest_from(stretch.cells[0])[-1])
-        for n, stretch in enumerate(stretches)
-        if n != first
-    }
-    worth = {n: CELL_MM * float(np.sum(radius_mm[tuple(route.T)] / _ILEUM_MM - 0.3)) for n, route in routes.items()}
-    _, chain = _best_chain(parts[0][-1], routes, worth)
-    parts += [routes[n][::way] for n, way in chain]
-
-    # Leave out ileum: stretches after the last wide one, and a narrow branch from it.
-    widths = [float(np.quantile(radius_mm[tuple(part.T)], 0.8)) for part in parts]
-    if max(widths) > 1.5 * _ILEUM_MM:
-        last = max(n for n, width in enumerate(widths) if width > 1.2 * _ILEUM_MM)
-        tree = stretches[chain[last - 1][0]].routes_from(parts[last][0]) if last else from_anus
-        parts[last:] = [_to_the_pole(*tree)]
-    route = parts[0]
-    for part in parts[1:]:
-        route = np.concatenate([route, _bridge(radius_mm, route[-1], part[0]), part])
-    return route
+    parts: list[tuple[np.ndarray, bool, bool, bool]] = []
+    is_measured, is_tame = True, True
+    for n, link in enumerate(chain):
+        route = link.piece.route
+        first = len(route) - 1 - link.piece.reversed().last_row() if n else 0
+        last = link.piece.last_row() if link is not chain[-1] else len(route) - 1
+        route = route[min(first, last) : last + 1]
+        is_measured &= link.follows_surely
+        if n:
+            before = chain[n - 1].last
+            stops = np.array([parts[-1][0][-1], *link.beads, route[0]], int)
+            hops_mm = CELL_MM * np.linalg.norm(np.diff(stops, axis=0), axis=1)
+            hops_mm[0] -= before.radius_mm
+            hops_mm[-1] -= link.first.radius_mm
+            in_cut = before.is_cut and link.first.is_cut
+            is_measured &= hops_mm.max() < (_SURE_UNIMAGED_MM if in_cut else _SURE_COLLAPSE_MM)
+            is_measured &= before.is_cut == link.first.is_cut
+            is_tame &= in_cut or hops_mm.max() < _WILD_COLLAPSE_MM
+            for start, end in itertools.pairwise(stops):
+                bridge = _line(start, end) if in_cut else _hop(radius_mm, start, end)
+                parts.append((bridge, in_cut, link.is_sure and is_tame, is_measured))
+        parts.append((route, False, link.is_sure and is_tame, is_measured))
+    routes, *flags = zip(*parts, strict=True)
+    in_cut_at, is_placed_at, is_measured_at = np.repeat(flags, [len(route) for route in routes], axis=1)
+    starts_cut = chain[0].piece.reversed().has_cut_tip(seen)
+    return Trace(np.concatenate(routes), in_cut_at, is_placed_at, is_measured_at, starts_cut)

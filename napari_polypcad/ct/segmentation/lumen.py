@@ -72,6 +72,8 @@ class Lumen:
     materials: Materials
     volume_ml: float
     notes: tuple[str, ...]
+    middle_lps_mm: Triple
+    """Of the body."""
     gas: GasMap | None = None
     is_colonography: bool = True
     """False if the colon was not insufflated. The first note then says so."""
@@ -200,6 +202,7 @@ def segment(volume: Volume, settings: LumenSettings = LumenSettings(), progress:
         materials=materials,
         volume_ml=float(sum(region.ml for region in searched)),
         notes=_notes(searched, left_out, materials, is_colonography),
+        middle_lps_mm=volume.middle_lps_mm,
         gas=gas,
         is_colonography=is_colonography,
         is_oriented=volume.is_oriented,

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_polypcad.ct.geometry.sampling import regrid
-from napari_polypcad.ct.scan import Direction, Grid, Scan, box_of, corner_of, triple
+from napari_polypcad.ct.scan import Direction, Grid, Scan, Triple, box_of, corner_of, triple
 from napari_polypcad.errors import NoColonScan
 from napari_polypcad.parallel.compiled import kernel
 
@@ -36,6 +36,13 @@ class Volume:
     def length_mm(self) -> float:
         """Of the slices that show a body."""
         return VOXEL_MM * np.count_nonzero(np.ptp(self.spans, axis=2).any(axis=1))
+
+    @property
+    def middle_lps_mm(self) -> Triple:
+        """The centre of what lies within the body's outline."""
+        widths = np.ptp(self.spans, axis=2)
+        indices = *np.indices(widths.shape), self.spans.mean(axis=2) - 0.5
+        return triple(self.grid.to_lps([np.average(index, weights=widths) for index in indices]))
 
     def body_sample(self, step: int) -> np.ndarray:
         """The HU of every `step`-th voxel within the body's outline."""

@@ -54,9 +54,7 @@ def _narrow(
     """Fill what lies `outside_mm` beyond a new, narrower lumen: muscle for `wall_mm`, and then fat."""
     canvas.fill(stretch, stretch.volume_of(places, outside_mm), canvas.rng.uniform(*_MUSCLE_HU))
     if canvas.rng.random() > _THICK_WALL_CHANCE:
-        fat = stretch.volume_of(places, outside_mm - wall_mm)
-        # The neighbouring loop keeps a wall.
-        fat *= np.clip(1 - 12 * blur(stretch.other, 1.5), 0, 1)
+        fat = stretch.volume_of(places, outside_mm - wall_mm) * stretch.clear_of_others()
         canvas.paint(stretch.grid, fat, canvas.rng.uniform(*_FAT_HU))
 
 

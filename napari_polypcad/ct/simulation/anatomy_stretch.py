@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_polypcad.ct.colon.centreline import Centreline
-from napari_polypcad.ct.colon.routes import cheapest_routes
+from napari_polypcad.ct.colon.routes import nearest_stations
 from napari_polypcad.ct.geometry.sampling import blur, regrid
 from napari_polypcad.ct.scan import UNSEEN, Grid, Scan, box_around, corner_of
 from napari_polypcad.ct.segmentation.field import SATURATION
 from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
 from napari_polypcad.ct.simulation.abdomen import nearest_on_path
-from napari_polypcad.ct.simulation.planting import correlated_noise
+from napari_polypcad.ct.simulation.appearance import correlated_noise
 
 _REACH_MM = 52
 """From the axis: the widest cecum, and a tumour around it."""
@@ -57,6 +57,10 @@ class Stretch:
         """This loop's lumen and the 2 mm or so around it, into which its contents are blurred."""
         return (blur(self.own, 1.4) > 0.02) & (self.own | (blur(self.own, 1.0) >= blur(self.other, 1.0)))
 
+    def clear_of_others(self) -> np.ndarray:
+        """1 away from other loops, falling to 0 in their walls."""
+        return np.clip(1 - 12 * blur(self.other, 1.5), 0, 1)
+
     def volume_of(self, places: tuple[np.ndarray, ...], depth_mm: np.ndarray) -> np.ndarray:
         """The share of each voxel that a body fills, from how deep inside it the voxels at `places` lie."""
         share = np.zeros(self.own.shape, np.float32)
@@ -85,13 +89,8 @@ def stretch_of(lumen: Lumen, centreline: Centreline, start_mm: int, length_mm: i
     points, is_open = points - corner_of(box), lumen.field[box] > HALF_HEIGHT
 
     # A voxel belongs to the station that is nearest by way of the lumen, since loops touch.
-    stations = np.flatnonzero(((points > 0) & (points < np.array(is_open.shape) - 1)).all(axis=1))
-    sources = np.rint(points[stations]).astype(int)
-    in_stretch = np.zeros(is_open.shape, np.float32)
-    in_stretch[tuple(sources.T)] = (first <= stations) & (stations < last)
-    tree = cheapest_routes(is_open, sources, diagonal=False)
-    own = np.zeros(is_open.shape, bool)
-    own[tuple(tree.cells.T)] = tree.inherited(in_stretch) > 0
+    stations = nearest_stations(is_open, points)
+    own = (first <= stations) & (stations < last)
 
     axis = points[first:last]
     nearest = np.full(is_open.shape, -1, np.int16)
