@@ -1,5 +1,6 @@
 """The centreline, and what hangs on it."""
 
+import json
 from dataclasses import replace
 from functools import cache
 
@@ -7,21 +8,32 @@ import numpy as np
 import pytest
 from scipy.interpolate import CubicSpline
 
-from napari_polypcad.ct.colon.centreline import find_centreline
+from napari_polypcad.ct.colon.centreline import Centreline, find_centreline
 from napari_polypcad.ct.colon.linking import link_centrelines
 from napari_polypcad.ct.colon.quality import hidden_stretches, segment_quality
-from napari_polypcad.ct.colon.segments import estimate_borders, segment_at
+from napari_polypcad.ct.colon.segments import follow_course
 from napari_polypcad.ct.scan import Grid
 from napari_polypcad.ct.segmentation.lumen import Lumen
+from napari_polypcad.ct.segmentation.materials import Materials
 from napari_polypcad.ct.simulation.abdomen import COLON_PATH, folded_tube
 from tests.scans import gaps_mm
 
 GRID = Grid((1.0, 1.0, 1.0), (0.0, 0.0, 0.0))
 
 
-def lumen_of(field, seen=None):
+SEGMENT_OF_KNOT = {1: "rectum", 5: "sigmoid", 10: "descending", 14: "transverse", 19: "ascending", 20: "cecum"}
+
+
+def segments_of_knots(centreline):
+    return {knot: centreline.locate(COLON_PATH[knot, 2::-1]).segment for knot in SEGMENT_OF_KNOT}
+
+
+def lumen_of(field, seen=None, levels=(), **facts):
     seen = np.ones(field.shape, bool) if seen is None else seen
-    return Lumen(field.astype(np.float32), np.full(field.shape, -1000, np.int16), seen, GRID, None, 0, ())
+    materials = Materials(-1000, None, np.zeros(0), (0, 1, 0), np.reshape(levels, (-1, 3)))
+    middle = GRID.to_lps(np.divide(field.shape, 2))
+    hu = np.full(field.shape, -1000, np.int16)
+    return Lumen(field.astype(np.float32), hu, seen, GRID, materials, 0, (), middle, **facts)
 
 
 def axis_of(knots):
@@ -45,15 +57,68 @@ def test_the_centreline_follows_the_axis_from_rectum_to_cecum():
     assert centreline.length_mm == pytest.approx(np.linalg.norm(np.diff(axis, axis=0), axis=1).sum(), rel=0.05)
     assert centreline.radius_mm.min() > 0
     assert centreline.doubts == ()
-    expected = {1: "rectum", 5: "sigmoid", 10: "descending", 14: "transverse", 19: "ascending", 20: "cecum"}
-    for knot, name in expected.items():
-        assert segment_at(centreline.borders_mm, centreline.distance_mm(COLON_PATH[knot, 2::-1])) == name
+    assert segments_of_knots(centreline) == SEGMENT_OF_KNOT
+    assert centreline.distance_known.all()
 
 
 def test_a_mirrored_colon_is_called_out():
-    borders, doubts = estimate_borders(whole_centreline().points_lps_mm * [-1, 1, 1])
-    assert borders == whole_centreline().borders_mm
-    assert "left and right swapped" in doubts[0]
+    course = follow_course(whole_centreline().points_lps_mm * [-1, 1, 1])
+    assert course.borders_mm == whole_centreline().borders_mm
+    assert "left and right swapped" in course.doubts[0]
+    assert not course.is_usual
+
+
+@pytest.mark.parametrize("slab", [(280, 350), (140, 185), (225, 275)])
+def test_pieces_are_chained_by_anatomy_across_missing_slices(slab):
+    seen = np.ones(whole_tube().shape, bool)
+    seen[slice(*slab)] = False
+    centreline = find_centreline(lumen_of(whole_tube(), seen))
+    found = segments_of_knots(centreline)
+    imaged = [knot for knot in found if not slab[0] - 45 < COLON_PATH[knot, 0] < slab[1] + 45]
+    assert {knot: found[knot] for knot in imaged} == {knot: SEGMENT_OF_KNOT[knot] for knot in imaged}
+    rectum, beyond = (centreline.locate(COLON_PATH[knot, 2::-1]) for knot in (1, 19))
+    assert rectum.distance_mm == pytest.approx(whole_centreline().locate(COLON_PATH[1, 2::-1]).distance_mm, abs=3)
+    assert beyond.distance_mm is None
+    assert "not known" in centreline.doubts[0]
+
+
+def test_a_colon_that_ends_early_is_named_only_as_far_as_is_sure():
+    field = whole_tube().copy()
+    field[240:] = field[:, :, :125] = 0
+    field[200:, :100] = 0
+    centreline = find_centreline(lumen_of(field))
+    found = segments_of_knots(centreline)
+    assert (found[1], found[5], found[19]) == ("rectum", "sigmoid", None)
+    assert centreline.locate(COLON_PATH[9, 2::-1]).segment is None
+    rows = segment_quality(centreline, centreline.borders_mm)
+    assert [row.limitations() for row in rows[2:]] == [["not identified"]] * 4
+    # The reader knows better.
+    assert centreline.locate(COLON_PATH[9, 2::-1], borders_mm=(150, 380, 900, 900, 900)).segment == "descending"
+
+
+@pytest.mark.parametrize("fact", ["is_colonography", "is_oriented"])
+def test_no_place_is_named_without_a_colonography_or_its_sides(fact):
+    centreline = find_centreline(lumen_of(whole_tube(), **{fact: False}))
+    assert set(segments_of_knots(centreline).values()) == {None}
+    assert not centreline.distance_known.any()
+
+
+def test_the_wall_under_an_untagged_level_is_counted():
+    z, y, x = np.indices((200, 60, 60))
+    field = (np.hypot(y - 30, x - 30) < 20) & (y < 30) & (abs(z - 100) < 90)
+    levels = np.argwhere(field & (y == 29) & (abs(x - 30) < 13))[:, ::-1]
+    assert find_centreline(lumen_of(field, levels=levels)).untagged_share[40:140] == pytest.approx(0.5, abs=0.06)
+    assert not find_centreline(lumen_of(field)).untagged_share.any()
+
+
+def test_a_stored_centreline_comes_back_and_an_old_one_is_trusted_up_to_its_first_gap():
+    centreline = whole_centreline()
+    header, arrays = centreline.to_stored()
+    assert segments_of_knots(Centreline.from_stored(json.loads(json.dumps(header)), arrays)) == SEGMENT_OF_KNOT
+    old = {name: array for name, array in arrays.items() if "known" not in name and name != "rim_on_route"}
+    old["radius_mm"] = np.where(np.arange(len(centreline.radius_mm)) == 500, 0, centreline.radius_mm)
+    found = segments_of_knots(Centreline.from_stored(header, old))
+    assert (found[5], found[19]) == ("sigmoid", None)
 
 
 def test_collapsed_and_unimaged_stretches_are_crossed_and_named():

@@ -259,9 +259,12 @@ def find_centreline(lumen: Lumen) -> Centreline:
         doubts += ("The centreline passes by a wide part of the lumen, so it may skip a loop.",)
         distance_known[skip:] = is_placed[skip:] = False
     left_mm = points_lps_mm[:, 0] - lumen.middle_lps_mm[0]
-    segment_known = known_segments(course, left_mm, distance_known, is_placed, ~imaged | _near_cut(lumen, voxels, own_radius_mm))
+    segment_known = known_segments(
+        course, left_mm, distance_known, is_placed, ~imaged | _near_cut(lumen, voxels, own_radius_mm)
+    )
     if not (lumen.is_colonography and lumen.is_oriented):
         distance_known[:] = segment_known[:] = False
+        doubts = ()  # the note that says why is enough
     elif not doubts and not distance_known.all():
         doubts += ("Part of the colon's course is not known, so some marks have no distance or segment.",)
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.distance import cdist
 
-from napari_polypcad.ct.colon.pieces import ILEUM_MM, End, Piece, above_anus_mm
+from napari_polypcad.ct.colon.pieces import ILEUM_MM, MIDLINE_MM, End, Piece, above_anus_mm
 from napari_polypcad.ct.segmentation.cores import CELL_MM
 from napari_polypcad.parallel.compiled import kernel
 
@@ -145,11 +145,15 @@ def chain_pieces(pieces: list[Piece], beads: np.ndarray, seen: np.ndarray, midli
     middle = np.array([(heights.min() + heights.max()) / 2, 0, midline])
     widths = [np.minimum(way.radii_mm / ILEUM_MM, _FULL_SHARE) - _WORTHLESS_SHARE for way in ways]
     starts_mm = above_anus_mm(np.array([way.route[0] for way in ways]), midline)
+    gaps = np.ascontiguousarray(costs[:, opposite])
+    lowest = int(starts_mm.argmin())
+    if not lasts[lowest ^ 1].is_cut and CELL_MM * abs(ways[lowest].route[0, 2] - midline) < MIDLINE_MM:
+        gaps[:, [lowest, lowest ^ 1]] = np.inf  # nothing comes before the anus
     best, *rivals = _close_chains(
         worth=_MM_A_STEP * np.array([width.sum() for width in widths]),
         turns=_TURN_WEIGHT * np.array([_turn_mm(way.route, middle) for way in ways]),
         starts=_START_WEIGHT * (starts_mm - starts_mm.min()),
-        gaps=np.ascontiguousarray(costs[:, opposite]),
+        gaps=gaps,
     )
 
     def places_mm(chain: list[int]) -> dict[int, float]:

@@ -19,7 +19,7 @@ ILEUM_MM = 9.0
 """A radius that colon exceeds and ileum seldom does."""
 _MIN_PIECE_CELLS, _MAX_PIECES = 120, 12
 _CECUM_MM = 60.0
-_MIDLINE_MM, _SIDEWAYS_WEIGHT = 40, 0.5
+MIDLINE_MM, _SIDEWAYS_WEIGHT = 40, 0.5
 """The anus lies this near the midline. A millimetre farther out counts as half a millimetre higher."""
 _END_CELLS, _END_WIDTH_SHARE = 18, 0.8
 """A route ends at its last cell that is nearly as wide as any of its last few."""
@@ -104,7 +104,7 @@ def to_the_cecum(piece: Piece, radius_mm: np.ndarray) -> Piece:
 
 def above_anus_mm(cells: np.ndarray, midline: float) -> np.ndarray:
     """Least for the cells that lie lowest and nearest the midline: a cecum or a sigmoid loop can hang as low."""
-    sideways_mm = np.maximum(CELL_MM * np.abs(cells[..., 2] - midline) - _MIDLINE_MM, 0)
+    sideways_mm = np.maximum(CELL_MM * np.abs(cells[..., 2] - midline) - MIDLINE_MM, 0)
     return CELL_MM * cells[..., 0] + _SIDEWAYS_WEIGHT * sideways_mm
 
 

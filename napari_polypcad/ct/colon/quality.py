@@ -1,5 +1,6 @@
 """How well each segment can be read."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -99,6 +100,10 @@ def segment_quality(centreline: Centreline, borders_mm: Sequence[float]) -> list
 
 def hidden_stretches(centreline: Centreline) -> tuple[str, ...]:
     """A note for the reader if part of the colon is collapsed."""
-    rows = segment_quality(centreline, centreline.borders_mm)
-    where = [f"{row.collapsed_mm} mm of the {row.segment}" for row in rows if row.collapsed_mm >= _COLLAPSED_STRETCH_MM]
+    if not centreline.is_colonography:
+        return ()
+    lengths_mm = Counter[str]()
+    for row in segment_quality(centreline, centreline.borders_mm):
+        lengths_mm[row.segment if row.is_located else "colon"] += row.collapsed_mm
+    where = [f"{mm} mm of the {name}" for name, mm in lengths_mm.items() if mm >= _COLLAPSED_STRETCH_MM]
     return (f"Collapsed or filled, so not searched: about {', '.join(where)}.",) if where else ()

@@ -12,8 +12,9 @@ from scipy import ndimage
 
 SEGMENTS = ("rectum", "sigmoid", "descending", "transverse", "ascending", "cecum")
 RECTUM_MM, _CECUM_MM = 150, 60
-_SURELY_SIGMOID_MM = 400
-"""No sigmoid ends nearer to the anus."""
+_SIGMOID_ENDS_MM, _LEFT_FLANK_MM = (300, 600), 60
+"""The sigmoid never ends nearer to the anus than the first. Up to the second, it has not ended while it keeps this
+near to the midline."""
 _WHOLE_LENGTH_MM, _WHOLE_SPAN_MM = 750, 140
 """The least that a whole colon measures along its course, and from side to side and top to bottom."""
 
@@ -32,6 +33,7 @@ _FLEXURE_HEIGHT_SHARE, _FLEXURES_APART_MM, _CECUM_BELOW_FLEXURE_MM = 0.5, 60, 30
 """In a usual colon both flexures are in the upper half, the splenic is to the left, and the cecum hangs down."""
 _WHOLE_ASCENDING_MM = 130
 """From the hepatic flexure. What ends sooner may end at an obstruction, and not at the cecum."""
+_FLEXURE_DOUBT_MM = 30
 _PAST_MIDLINE_MM = 30
 """The descending and ascending colon stray no farther to the other side."""
 
@@ -107,7 +109,9 @@ def known_segments(
     """
     stations = np.arange(len(left_mm))
     _, descending, splenic, hepatic, cecum = course.borders_mm
-    by_distance = distance_known & (stations < min(_SURELY_SIGMOID_MM, descending))
+    soonest, latest = _SIGMOID_ENDS_MM
+    is_central = np.maximum.accumulate(np.abs(left_mm)) < _LEFT_FLANK_MM
+    by_distance = distance_known & (stations < np.minimum(np.where(is_central, latest, soonest), descending))
     if not course.is_usual:
         return by_distance
     known = is_placed.copy()
@@ -118,7 +122,8 @@ def known_segments(
         known[int(cecum) :] = False
     # A flexure that was cut off could be anywhere along the cut.
     runs, _ = ndimage.label(near_cut)
-    known[near_cut & np.isin(runs, runs[[int(splenic), int(hepatic)]])] = False
+    in_doubt = near_cut & np.isin(runs, runs[[int(splenic), int(hepatic)]])
+    known &= ~ndimage.maximum_filter1d(in_doubt, 2 * _FLEXURE_DOUBT_MM)
     known[(descending <= stations) & (stations < splenic) & (left_mm < -_PAST_MIDLINE_MM)] = False
     known[(hepatic <= stations) & (stations < cecum) & (left_mm > _PAST_MIDLINE_MM)] = False
     return known | by_distance

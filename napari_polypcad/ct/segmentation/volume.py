@@ -94,7 +94,12 @@ def _unclipped(scan: Scan) -> np.ndarray:
     """Saturated voxels get a usual value of tagged fluid. Otherwise a polyp that fluid brightens would be fluid."""
     if scan.clipped_at_hu is None or scan.clipped_at_hu >= _USUAL_FLUID_HU:
         return scan.hu
-    return np.where(scan.hu >= scan.clipped_at_hu, np.int16(_USUAL_FLUID_HU), scan.hu)
+    saturated = scan.hu >= scan.clipped_at_hu
+    # At the edge of a pool they are only just saturated. Raising those would move the wall.
+    share = ndimage.uniform_filter(saturated.view(np.uint8) * np.uint8(255), 3)[saturated] / np.float32(255)
+    hu = scan.hu.copy()
+    hu[saturated] = scan.clipped_at_hu + (_USUAL_FLUID_HU - scan.clipped_at_hu) * np.clip(2 * share - 1, 0, 1)
+    return hu
 
 
 def working_volume(scan: Scan) -> Volume:

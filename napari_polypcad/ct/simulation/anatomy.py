@@ -19,13 +19,11 @@ _MUSCLE_HU, _FAT_HU, _STOOL_HU = (20, 60), (-110, -70), (-40, 60)
 _DIVERTICULAR_FROM_SHARE, _DIVERTICULAR_MM = (0.09, 0.25), (120, 260)
 """It lies in the sigmoid and the descending colon."""
 _CHANNEL_MM, _FOLD_MM, _FOLD_EVERY_MM, _FOLD_HEIGHT_MM = (4, 12), (3, 8), (8, 15), (2, 7)
-_DIVERTICULAR_WALL_MM, _DIVERTICULAR_TAPER_MM = (3, 8), (15, 35)
+_DIVERTICULAR_WALL_MM, _DIVERTICULAR_TAPER_MM = (3, 10), (15, 35)
 _POUCH_MM, _NECK_MM, _POUCHES_A_FOLD = (4, 10), (2, 4), 0.8
 _SPASM_MM, _SPASM_CHANNEL_MM, _SPASM_WALL_MM, _SPASM_TAPER_MM = (10, 50), (-3, 5), (4, 8), (12, 30)
 """A channel below 0 is closed."""
 _SPASMS, _BEAD_MM, _BEAD_WIDTH_MM = 3, (15, 40), (6, 16)
-_THICK_WALL_CHANCE = 0.3
-"""Now and then the whole of the old lumen becomes muscle, as where other bowel lies close around."""
 _STOOL_LUMPS, _LUMP_MM, _PLUG_MM, _PLUG_DEPTH_SHARE = 12, (4, 16), (30, 70), (0.5, 1.1)
 _STOOL_GAS_SHARE, _BUBBLE_MM = (0.06, 0.3), 0.9
 _SEARCHED_LEVEL, _SEARCHED_WITHIN_MM = 0.7, 1.5
@@ -53,9 +51,8 @@ def _narrow(
 ) -> None:
     """Fill what lies `outside_mm` beyond a new, narrower lumen: muscle for `wall_mm`, and then fat."""
     canvas.fill(stretch, stretch.volume_of(places, outside_mm), canvas.rng.uniform(*_MUSCLE_HU))
-    if canvas.rng.random() > _THICK_WALL_CHANCE:
-        fat = stretch.volume_of(places, outside_mm - wall_mm) * stretch.clear_of_others()
-        canvas.paint(stretch.grid, fat, canvas.rng.uniform(*_FAT_HU))
+    fat = stretch.volume_of(places, outside_mm - wall_mm) * stretch.clear_of_others()
+    canvas.paint(stretch.grid, fat, canvas.rng.uniform(*_FAT_HU))
 
 
 def _widest_mm(along_mm: np.ndarray, across_mm: np.ndarray, length_mm: float, tapers_mm: np.ndarray) -> np.ndarray:
@@ -100,7 +97,8 @@ def _diverticular(canvas: Canvas, centreline: Centreline) -> list[tuple[Stretch,
     outside = np.maximum(beyond_sac, thick_mm[fold] / 2 - to_fold)
     outside[_taper(along, length_mm, tapers_mm) == 1] = -1
     wall_mm = rng.uniform(*_DIVERTICULAR_WALL_MM)
-    _narrow(canvas, stretch, places, outside, wall_mm + outside - np.minimum(beyond_sac, outside))
+    behind_folds_mm = wall_mm + outside - np.minimum(beyond_sac, outside)
+    _narrow(canvas, stretch, places, outside, behind_folds_mm)
 
     pouches = np.zeros(stretch.own.shape, np.float32)
     near_others = blur(stretch.other, 3.0)
@@ -125,14 +123,16 @@ def _spasm(canvas: Canvas, centreline: Centreline) -> list[tuple[Stretch, np.nda
         start_mm = int((0.06 + share_each * (part + rng.uniform(0, 0.5))) * centreline.length_mm)
         stretch = stretch_of(canvas.lumen, centreline, start_mm, length_mm)
         places, along, across = stretch.coordinates(stretch.with_wall())
-        tapers_mm, channel_mm = rng.uniform(*_SPASM_TAPER_MM, 2), rng.uniform(*_SPASM_CHANNEL_MM) / 2
+        tapers_mm = rng.uniform(*_SPASM_TAPER_MM, 2)
+        channel_mm = rng.uniform(*_SPASM_CHANNEL_MM) / 2
         taper = _taper(along, length_mm, tapers_mm)
         radius = channel_mm + taper * (_widest_mm(along, across, length_mm, tapers_mm) - channel_mm)
         if n == 0:
             in_bead = np.clip((along - closed_mm[0]) / bead_mm, 0, 1)
             radius += np.sin(np.pi * in_bead) * max(rng.uniform(*_BEAD_WIDTH_MM) / 2 - channel_mm, 0)
         outside = np.where(taper < 1, np.abs(across) - radius, -1)
-        _narrow(canvas, stretch, places, outside, rng.uniform(*_SPASM_WALL_MM) - np.minimum(radius, 0))
+        wall_mm = rng.uniform(*_SPASM_WALL_MM) - np.minimum(radius, 0)
+        _narrow(canvas, stretch, places, outside, wall_mm)
         changed.append((stretch, np.array([-tapers_mm[0], length_mm + tapers_mm[1]])))
     return changed
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from napari_polypcad.ct.colon.centreline import Centreline
 from napari_polypcad.ct.colon.routes import nearest_stations
@@ -15,7 +16,9 @@ from napari_polypcad.ct.simulation.appearance import correlated_noise
 
 _REACH_MM = 52
 """From the axis: the widest cecum, and a tumour around it."""
-_OVERLAP_MM = 30
+_ROOM_MM = 14
+"""Around the lumen, for pouches and tumours."""
+_OVERLAP_MM = 35
 """Coordinates run on this far past both ends."""
 EXTRA_BLUR_MM = 0.6
 """With the blur of resampling, this makes an edge as soft as the real scans' edges."""
@@ -80,19 +83,35 @@ def _frames(axis: np.ndarray) -> np.ndarray:
     return frames
 
 
-def stretch_of(lumen: Lumen, centreline: Centreline, start_mm: int, length_mm: int) -> Stretch:
-    """The stretch that begins `start_mm` from the rectum."""
+def _smooth_axis(points: np.ndarray, first: int, last: int, smoothing_mm: float) -> tuple[np.ndarray, np.ndarray]:
+    """Points 1 mm apart between two stations, and the station of each."""
+    smooth = ndimage.gaussian_filter1d(points, smoothing_mm, axis=0, mode="nearest")[first:last]
+    along = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(smooth, axis=0), axis=1))])
+    steps = np.arange(along[-1])
+    axis = np.column_stack([np.interp(steps, along, line) for line in smooth.T])
+    return axis, first + np.interp(steps, along, np.arange(len(along)))
+
+
+def stretch_of(
+    lumen: Lumen, centreline: Centreline, start_mm: int, length_mm: int, smoothing_mm: float = 2.0
+) -> Stretch:
+    """The stretch that begins `start_mm` from the rectum, around the centreline smoothed by `smoothing_mm`."""
     points = lumen.grid.to_index(centreline.points_lps_mm)
-    first, last = max(start_mm - _OVERLAP_MM, 0), start_mm + length_mm + _OVERLAP_MM
-    low, high = points[first:last].min(axis=0), points[first:last].max(axis=0)
-    box = box_around((low + high) / 2, (high - low) / 2 + _REACH_MM, lumen.field.shape)
+    first, last = (
+        max(start_mm - _OVERLAP_MM, 0),
+        start_mm + length_mm + _OVERLAP_MM + int(smoothing_mm * length_mm / 60),
+    )
+    is_own = centreline.rim_on_route & (first <= centreline.rim_station) & (centreline.rim_station < last)
+    extent = np.concatenate([points[first:last], lumen.grid.to_index(centreline.rim_lps_mm[is_own])])
+    low, high = extent.min(axis=0), extent.max(axis=0)
+    box = box_around((low + high) / 2, (high - low) / 2 + _ROOM_MM, lumen.field.shape)
     points, is_open = points - corner_of(box), lumen.field[box] > HALF_HEIGHT
 
     # A voxel belongs to the station that is nearest by way of the lumen, since loops touch.
     stations = nearest_stations(is_open, points)
     own = (first <= stations) & (stations < last)
 
-    axis = points[first:last]
+    axis, axis_stations = _smooth_axis(points, first, last, smoothing_mm)
     nearest = np.full(is_open.shape, -1, np.int16)
     nearest_on_path(axis[::2].copy(), np.full(len(axis[::2]), float(_REACH_MM)), nearest)
     return Stretch(
@@ -102,7 +121,7 @@ def stretch_of(lumen: Lumen, centreline: Centreline, start_mm: int, length_mm: i
         other=is_open & ~own,
         axis=axis.astype(np.float32),
         frames=_frames(axis),
-        first_mm=first - start_mm,
+        first_mm=-int(np.searchsorted(axis_stations, start_mm)),
         nearest=np.maximum(2 * nearest, -1),
     )
 

@@ -7,7 +7,8 @@ from scipy import ndimage
 from scipy.spatial.distance import pdist
 
 from napari_polypcad.ct.colon.centreline import Centreline
-from napari_polypcad.ct.geometry.sampling import blur
+from napari_polypcad.ct.geometry.raycast import unit
+from napari_polypcad.ct.geometry.sampling import blur, sample_points
 from napari_polypcad.ct.scan import Scan, box_of, triple
 from napari_polypcad.ct.segmentation.lumen import Lumen
 from napari_polypcad.ct.simulation.anatomy_stretch import Canvas, Stretch, stretch_of
@@ -27,11 +28,13 @@ _SADDLE_HEIGHT_SHARE = 0.9
 """Of the lumen's radius, at most."""
 _ULCER_CHANCE, _ULCER_DEPTH = 0.5, (0.2, 0.55)
 _OUTWARD_MM, _OUTWARD_CHANCE = (1, 8), 0.7
-_LUMPS_MM, _LUMP_WIDTH_MM = (0.2, 1.3), (2.5, 5)
+_LUMPS_MM, _LUMP_WIDTH_MM = (0.2, 1.3), (3, 5)
 _EMPTY_BEYOND_CHANCE, _EMPTY_MM, _EMPTY_RADIUS_MM = 0.3, (70, 130), (4, 7)
 """No gas gets past some obstructions, so that the colon beyond is a cord."""
 _FROM_ANUS_MM, _FROM_CECUM_MM, _APART_MM = 50, 50, 120
 _BONE_HU = 200
+_AXIS_SMOOTHING_MM = 12
+"""A tumour is stiff, and does not follow the centreline around each fold."""
 
 
 @dataclass(frozen=True)
@@ -109,9 +112,16 @@ def _empty_beyond(canvas: Canvas, stretch: Stretch, site: _Site) -> None:
     canvas.paint(stretch.grid, fat, rng.uniform(*_FAT_HU))
 
 
+def _length_or_width_mm(voxels: np.ndarray, stretch: Stretch, site: _Site) -> float:
+    ahead = unit(stretch.index_of(site.length_mm, 0j) - stretch.index_of(0, 0j))
+    some = voxels[:: len(voxels) // 1500 + 1]
+    width_mm = pdist(some - np.outer(some @ ahead, ahead)).max(initial=0)
+    return float(max(np.ptp(voxels @ ahead), width_mm))
+
+
 def _plant(canvas: Canvas, centreline: Centreline, site: _Site) -> KnownLesion:
     rng = canvas.rng
-    stretch = stretch_of(canvas.lumen, centreline, site.start_mm, site.length_mm + site.empty_mm)
+    stretch = stretch_of(canvas.lumen, centreline, site.start_mm, site.length_mm + site.empty_mm, _AXIS_SMOOTHING_MM)
     depth_volume = _depth_in_lumen(stretch.own)
     # It grows outwards too, but not into bone or another loop.
     is_free = (stretch.clear_of_others() > 0.5) & (canvas.lumen.hu[stretch.box] < _BONE_HU)
@@ -121,7 +131,9 @@ def _plant(canvas: Canvas, centreline: Centreline, site: _Site) -> KnownLesion:
     radius_mm = float(np.sqrt(np.sum(in_lumen & (along > 0) & (along < site.length_mm)) / site.length_mm / np.pi))
 
     inside = (_saddle if site.shape == "saddle" else _ring)(site, along, across, depth, radius_mm, rng)
-    lumps = blur(rng.standard_normal(stretch.own.shape, np.float32), rng.uniform(*_LUMP_WIDTH_MM))[places]
+    lumps = sample_points(
+        blur(rng.standard_normal((80, 80, 80), np.float32), 1.0), np.column_stack(places) / rng.uniform(*_LUMP_WIDTH_MM)
+    )
     inside += rng.uniform(*_LUMPS_MM) * lumps / lumps.std()
     outward_mm = rng.uniform(*_OUTWARD_MM) * (rng.random() < _OUTWARD_CHANCE)
     bulge = outward_mm * np.sqrt(np.maximum(1 - (2 * along / site.length_mm - 1) ** 2, 0))
@@ -134,8 +146,7 @@ def _plant(canvas: Canvas, centreline: Centreline, site: _Site) -> KnownLesion:
     body = in_lumen & (inside > 0)
     size_mm = float(site.length_mm)
     if site.shape == "saddle" and body.any():
-        some = across[body][:: body.sum() // 1000 + 1]
-        size_mm = max(size_mm, float(pdist(np.column_stack([some.real, some.imag])).max(initial=0)))
+        size_mm = _length_or_width_mm(np.column_stack(places)[body], stretch, site)
     centre = np.column_stack(places)[body].mean(axis=0)
     return KnownLesion(triple(stretch.grid.to_lps(centre)), size_mm, site.shape)
 
