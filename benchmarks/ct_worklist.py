@@ -22,7 +22,7 @@ import pydicom
 from qtpy.QtWidgets import QApplication
 
 from napari_polypcad.ct.batch.worklist.listing import list_studies
-from napari_polypcad.ct.batch.worklist.standing import stored_among
+from napari_polypcad.ct.batch.worklist.stored import stored_among
 from napari_polypcad.ct.pipeline import detect
 from napari_polypcad.ct.reporting.analysis.lesion_table import write_lesion_table
 from napari_polypcad.ct.reporting.conclusions import CATEGORY, confirming
@@ -116,7 +116,7 @@ def time_export(folder):
     started = time.perf_counter()
     rows = write_lesion_table(folder / "lesions.csv", stored_among(None))
     print(f"Export of {rows} rows: {time.perf_counter() - started:.1f} s")
-    for count in (100, 300):
+    for count in (60, 180):
         tracemalloc.start()
         rows = write_lesion_table(folder / "lesions.csv", itertools.islice(stored_among(None), count))
         print(f"  peak memory over {rows} rows: {tracemalloc.get_traced_memory()[1] / 2**20:.0f} MiB")
@@ -141,7 +141,7 @@ def time_next_study(widget, paths):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=825)
-    parser.add_argument("--slices", type=int, default=20, help="in each series")
+    parser.add_argument("--slices", type=int, default=8, help="in each series")
     parser.add_argument("--next", type=Path, nargs="+", default=[])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

@@ -69,13 +69,12 @@ def worklist(
     """List a folder's studies: which are searched, who has read them, and your category."""
     from napari_polypcad.ct.batch.worklist.searching import search_study
     from napari_polypcad.ct.batch.worklist.standing import Standing, standings
-    from napari_polypcad.ct.review.opening import stored_studies
     from napari_polypcad.ct.review.store import current_reader
     from napari_polypcad.documents.pages import Table
 
     with exiting_on_bad_input(), progress_bar() as progress:
         studies = _listed(paths, progress) or []
-        known = standings(studies, stored_studies(current_reader()))
+        known = standings(studies, current_reader(), progress)
         if search:
             waiting = [study for study in studies if not known.get(study, Standing()).is_searched]
             for done, study in enumerate(waiting):
@@ -84,7 +83,7 @@ def worklist(
                     search_study(study.sources)
                 except InputError as error:
                     complain(f"{study.sources[0].label}: {error}")
-            known = standings(studies, stored_studies(current_reader()))
+            known = standings(studies, current_reader(), progress)
     rows = []
     for study in studies:
         standing, scans = known.get(study, Standing()), [str(source.location) for source in study.sources]
@@ -105,7 +104,7 @@ def summary(
     as_json: Annotated[bool, typer.Option("--json", help="Print it as one JSON object.")] = False,
 ) -> None:
     """Summarise CT reviews: agreement, time, false positives, and each reader against the detector."""
-    from napari_polypcad.ct.batch.worklist.standing import stored_among, true_polyps
+    from napari_polypcad.ct.batch.worklist.stored import stored_among, true_polyps
     from napari_polypcad.ct.reporting.analysis.summary import summarise, summary_record
     from napari_polypcad.ct.reporting.analysis.summary_pages import summary_blocks, write_summary
 
@@ -128,7 +127,7 @@ def lesions(
     ] = None,
 ) -> None:
     """Write a table with one row for each reader and lesion."""
-    from napari_polypcad.ct.batch.worklist.standing import stored_among
+    from napari_polypcad.ct.batch.worklist.stored import stored_among
     from napari_polypcad.ct.reporting.analysis.lesion_table import write_lesion_table
 
     target = out or unused(Path("lesions.csv"))
@@ -147,7 +146,7 @@ def crops(
     spacing_mm: Annotated[float, typer.Option(min=0.2, max=5, help="Between voxels.")] = 0.75,
 ) -> None:
     """Write a NIfTI cube around each judged candidate, and a table of their labels."""
-    from napari_polypcad.ct.batch.worklist.standing import stored_among
+    from napari_polypcad.ct.batch.worklist.stored import stored_among
     from napari_polypcad.ct.reporting.analysis.crops import Cube, write_crops
 
     target = out or unused(Path("crops"))

@@ -13,7 +13,7 @@ from napari_polypcad.ct.review.position import Position
 from napari_polypcad.documents.pages import write_html
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
-from napari_polypcad.storage.files import replacing
+from napari_polypcad.storage.files import check_output, replacing
 
 FORMATS = {
     ".pdf": "Report, PDF",
@@ -45,16 +45,15 @@ def _is_ct_image(path: Path) -> bool:
     return is_dicom(path) and pydicom.dcmread(path, force=True, specific_tags=["Modality"]).get("Modality") == "CT"
 
 
-def refuse_to_replace_inputs(targets: Iterable[Path], sources: Iterable[ScanSource]) -> None:
-    """Links and differences of case count too, so files are compared and not names."""
-    existing = [target for target in targets if target.exists()]
-    inputs = [file for source in sources for file in source.files() if file.exists()] if existing else []
-    for target in existing:
-        if any(map(target.samefile, inputs)):
-            raise InputError(f"{target.name} is part of the scan itself; choose another name.")
+def check_targets(targets: Iterable[Path], sources: Iterable[ScanSource]) -> None:
+    """Refuse a file that has no format, cannot be written, or would replace part of a scan."""
+    inputs = [file for source in sources for file in source.files()]
+    for target in targets:
+        suffix_of(target)
+        check_output(target, inputs)
         # A scout or another series in the scan's folder is as hard to replace.
         if target.is_file() and _is_ct_image(target):
-            raise InputError(f"{target.name} is a CT image; choose another name.")
+            raise InputError(f"{target.name} is a CT image; name another file to write.")
 
 
 def _files_by_position(path: Path, report: Report, suffix: str) -> dict[Path, Position]:
@@ -126,7 +125,7 @@ def export(path: Path, report: Report, progress: Progress = silent) -> list[Path
     suffix = suffix_of(path)
     progress("Writing", 0.0)
     by_position = _files_by_position(path, report, suffix) if suffix in _FOR_EACH_POSITION else {}
-    refuse_to_replace_inputs([path, *by_position], [each.source for each in report.study.positions if each.source])
+    check_targets([path, *by_position], [each.source for each in report.study.positions if each.source])
     if not by_position:
         _write_study(path, suffix, report, progress)
         return [path]

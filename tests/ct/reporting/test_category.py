@@ -228,7 +228,8 @@ def test_a_polyp_on_prone_counts_when_supine_is_reported_alone(tmp_path, data_ho
     assert sorted(tmp_path.iterdir()) == before
     assert (whole["suggested"], whole["confirmed"], whole["limitations"]) == ("C3", "C3", [])
     assert [(each["size_mm"], each["segment"]) for each in whole["findings"]] == [(12, "rectum")]
-    assert reported(prone, supine) == whole
+    assert reported(prone, supine, "--reader", "tester") == whole
+    assert run("report", supine, "--json", "--reader", "a slip of the pen").exit_code == 2
 
     shutil.rmtree(prone)
     (data_home / "detections" / f"{study.positions[1].key}.npz").unlink()

@@ -202,7 +202,7 @@ def test_no_output_replaces_a_scan(tmp_path):
     ):
         before = target.read_bytes()
         result = run("report", scan, "-o", target)
-        assert (result.exit_code, "choose another name" in result.stderr, target.read_bytes()) == (2, True, before)
+        assert (result.exit_code, "name another file" in result.stderr, target.read_bytes()) == (2, True, before)
 
 
 @pytest.mark.skipif(os.name != "posix" or os.uname().sysname != "Linux", reason="other systems refuse such names")

@@ -1,9 +1,9 @@
 import pytest
 
+from napari_polypcad.ct.batch.worklist import standing
 from napari_polypcad.ct.batch.worklist.listing import list_studies
 from napari_polypcad.ct.batch.worklist.standing import Standing, standings
 from napari_polypcad.ct.review.changes import commit
-from napari_polypcad.ct.review.opening import stored_studies
 from tests.commands import records, run
 from tests.reported import confirmation, judged, opened, save_position
 
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 
 def standing_at(folder, reader):
     (listed,), _ = list_studies([folder])
-    return standings([listed], stored_studies(reader)).get(listed, Standing())
+    return standings([listed], reader).get(listed, Standing())
 
 
 def test_a_study_is_read_when_its_reader_has_finished_wherever_it_has_moved(tmp_path, data_home):
@@ -31,6 +31,21 @@ def test_a_study_is_read_when_its_reader_has_finished_wherever_it_has_moved(tmp_
     assert standing_at(folder, "other") == Standing(True, 3, ("tester",), is_read=False)
     stored = b"".join(path.read_bytes() for path in data_home.rglob("*") if path.is_file())
     assert not any(secret.encode() in stored for secret in ("Müller", "M\\u00fcller", "SECRET"))
+
+
+def test_a_standing_is_remembered_until_its_review_changes(tmp_path, monkeypatch):
+    folder, worked_out = save_position(tmp_path, "supine", [12]), []
+    work_out = standing.standing_of
+    monkeypatch.setattr(standing, "standing_of", lambda *arguments: worked_out.append(1) or work_out(*arguments))
+    study = opened(folder)
+    study = commit(study, judged(study, "p"))
+    for category in ("C3", "C4"):
+        commit(study, confirmation(study, category))
+        assert standing_at(folder, "tester") == standing_at(folder, "tester")
+        assert standing_at(folder, "tester").category == category
+    assert len(worked_out) == 2
+    commit(study, judged(study, "u"))
+    assert standing_at(folder, "tester").category is None
 
 
 def test_the_command_searches_ahead_and_counts_volume_files_of_one_name_together(tmp_path):

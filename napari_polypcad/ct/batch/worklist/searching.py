@@ -16,27 +16,21 @@ from napari_polypcad.parallel.workers import WorkerDied, Workers
 _LOW_PRIORITY = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10)  # Windows has classes, and the rest niceness
 
 
-def search_study(sources: Sequence[ScanSource]) -> list[str]:
-    """Search each scan that has no cached detection, with the chosen model and its own settings, and keep that.
-
-    Returns the scans' keys.
-    """
-    keys = []
+def search_study(sources: Sequence[ScanSource]) -> None:
+    """Search each scan that has no cached detection, with the chosen model and its own settings, and keep that."""
     for source in sources:
         scan = source.read()
         record = store.load(scan.key)
         data = searched(record if record.opened else describe(scan, source), ScanData(scan, source))
         assert data.detection is not None
         keep_search(scan, source, data.detection)
-        keys.append(scan.key)
-    return keys
 
 
-def _search_politely(sources: Sequence[ScanSource]) -> list[str]:
+def _search_politely(sources: Sequence[ScanSource]) -> None:
     process = psutil.Process()
     if os.name == "nt" or process.nice() < _LOW_PRIORITY:
         process.nice(_LOW_PRIORITY)
-    return search_study(sources)
+    search_study(sources)
 
 
 class Searcher:
@@ -45,10 +39,10 @@ class Searcher:
     def __init__(self) -> None:
         self._workers = Workers(thread_limits(max(thread_count() - 1, 1)))
 
-    def search(self, sources: Sequence[ScanSource]) -> list[str]:
+    def search(self, sources: Sequence[ScanSource]) -> None:
         """As `search_study`."""
         try:
-            return self._workers.call(_search_politely, sources)
+            self._workers.call(_search_politely, sources)
         except WorkerDied:
             raise InputError("The search stopped, perhaps for lack of memory.") from None
 

@@ -1,20 +1,28 @@
 """How far each listed study has got, according to the review store."""
 
-import itertools
+import hashlib
+import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import astuple, dataclass
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from napari_polypcad.ct.batch.worklist.listing import ListedStudy, ScanPlace, place_of
-from napari_polypcad.ct.learning.annotations import read_annotations
-from napari_polypcad.ct.reporting.analysis.accuracy import TruePolyps
+from napari_polypcad.ct.batch.worklist.listing import ListedStudy
+from napari_polypcad.ct.batch.worklist.stored import Records, matched
 from napari_polypcad.ct.reporting.analysis.summary import has_judged_all
 from napari_polypcad.ct.reporting.conclusions import standing_confirmation
+from napari_polypcad.ct.review import store
 from napari_polypcad.ct.review.opening import stored_studies
-from napari_polypcad.ct.review.store import current_reader
 from napari_polypcad.ct.review.study import Study
+from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
+from napari_polypcad.storage.archive import reading_json, write_json
+from napari_polypcad.storage.home import data_folder
+
+FORMAT, FORMAT_VERSION = "polypcad standings", 1
 
 
 @dataclass(frozen=True)
@@ -48,53 +56,46 @@ def standing_of(listed: ListedStudy, studies: Sequence[Study]) -> Standing:
     )
 
 
-def matched(listed: Sequence[ListedStudy], studies: Iterable[Study]) -> Iterator[tuple[ListedStudy, Study]]:
-    """Each listed study that is stored: DICOM by its examination, wherever it has moved; the rest by path."""
-    by_key = {each.key: each for each in listed}
-    by_place = {place: each for each in listed for place in each.places}
-    for study in studies:
-        found = [
-            by_key.get(record.examination or "") or by_place.get((record.path, record.name)) for record in study.records
-        ]
-        yield from ((each, study) for each in dict.fromkeys(found) if each)
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
-def standings(listed: Sequence[ListedStudy], studies: Iterable[Study]) -> dict[ListedStudy, Standing]:
-    """Of the listed studies that are among `studies`, which come last opened first, as `stored_studies` gives them."""
-    found: dict[ListedStudy, Standing] = {}
-    parts: dict[ListedStudy, list[Study]] = defaultdict(list)
-    for each, study in matched(listed, studies):
-        # A path may have held another scan before.
-        taken = {(record.path, record.name) for part in parts.get(each, ()) for record in part.records}
-        if each in found or any((record.path, record.name) in taken for record in study.records):
-            continue
-        parts[each].append(study)
-        if sum(len(part.acquisitions) for part in parts[each]) >= len(each.sources):
-            found[each] = standing_of(each, parts.pop(each))
-    return found | {each: standing_of(each, own) for each, own in parts.items()}
+def _stamps(found: dict[ListedStudy, list[Records]], outlines: Sequence[Records]) -> dict[ListedStudy, str]:
+    """For each study, a text that changes with anything that its standing rests on."""
+    changes, program = store.change_stamps(), version("napari-polypcad")
+    # A polyp in a scan of the patient that may or may not belong makes a confirmation lapse too.
+    strays = defaultdict(list)
+    for record in (record for records in outlines for record in records if not record.examination):
+        strays[record.patient].append(record.key)
+    stamps = {}
+    for each, parts in found.items():
+        keys = {key for own in parts for record in own for key in (record.key, *strays[record.patient])}
+        stamps[each] = _digest([program, len(each.sources), [(key, changes.get(key)) for key in sorted(keys)]])
+    return stamps
 
 
-def stored_among(listed: Sequence[ListedStudy] | None, progress: Progress = silent) -> Iterator[Study]:
-    """The stored studies that are listed; with None, all of them."""
-    # With no reader named, a study that several have read would come with a consensus filled in.
-    every = stored_studies(current_reader())
-    studies = every if listed is None else (study for _, study in matched(listed, every))
-    # Two listed studies, such as a folder and its conversion, may be one stored study.
-    for done, (study, _) in enumerate(itertools.groupby(studies)):
-        progress(f"{done} studies", done / len(listed) if listed else 0.0)
-        yield study
+def _recalled(path: Path) -> dict[str, Any]:
+    with suppress(InputError), reading_json(path, FORMAT, FORMAT_VERSION) as content:
+        return dict(content["studies"])
+    return {}
 
 
-def true_polyps(table: Path, listed: Sequence[ListedStudy] | None) -> TruePolyps:
-    """Read a table of true polyps, as for training, and find its scans in the store."""
-    truths = read_annotations(table, [source for each in listed or () for source in each.sources])
-    keys: dict[ScanPlace, str] = {}
-    for study in stored_among(None):
-        for record in study.records:
-            keys.setdefault((record.path, record.name), record.key)
-            keys.setdefault((record.examination or "", record.name), record.key)
-    found = [
-        (keys.get(place_of(truth.source)) or keys.get((truth.source.study_key, truth.source.description)), truth)
-        for truth in truths
-    ]
-    return {key: truth.polyps for key, truth in found if key}
+def standings(listed: Sequence[ListedStudy], reader: str, progress: Progress = silent) -> dict[ListedStudy, Standing]:
+    """Of those that the store knows. Each is remembered, so only the reviews that have changed since are read."""
+    outlines = store.outlines()
+    found = matched(listed, outlines)
+    stamps, path = _stamps(found, outlines), data_folder() / "listings" / f"standings-{_digest(reader)}.json"
+    known = _recalled(path)
+    changed = [each for each in found if known.get(each.key, [""])[0] != stamps[each]]
+    studies = stored_studies(reader, [records for each in changed for records in found[each]])
+    for done, each in enumerate(changed):
+        progress("Reading reviews", done / len(changed))
+        known[each.key] = stamps[each], astuple(standing_of(each, [next(studies) for _ in found[each]]))
+    if changed:
+        with suppress(InputError):  # a read-only data folder only costs time
+            write_json(path, FORMAT, FORMAT_VERSION, {"studies": known})
+    return {each: _restored(*known[each.key][1]) for each in found}
+
+
+def _restored(is_searched: bool, marks: int | None, readers: Sequence[str], *rest: Any) -> Standing:
+    return Standing(is_searched, marks, tuple(readers), *rest)

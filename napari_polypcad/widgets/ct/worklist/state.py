@@ -8,9 +8,9 @@ from qtpy.QtCore import QObject, QSortFilterProxyModel, Qt, Signal
 
 from napari_polypcad.ct.batch.worklist.listing import ListedStudy, list_studies
 from napari_polypcad.ct.batch.worklist.searching import Searcher
-from napari_polypcad.ct.batch.worklist.standing import Standing, matched, standings
+from napari_polypcad.ct.batch.worklist.standing import Standing, standing_of, standings
+from napari_polypcad.ct.batch.worklist.stored import matched
 from napari_polypcad.ct.reading import ScanSource
-from napari_polypcad.ct.review.opening import stored_studies, stored_study
 from napari_polypcad.ct.scan import Details, Scan
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress
@@ -76,7 +76,7 @@ class Worklist(QObject):
             studies, errors = list_studies(paths, progress)
             if errors and not studies:
                 raise errors[0]
-            return studies, errors, standings(studies, stored_studies(reader))
+            return studies, errors, standings(studies, reader, progress)
 
         def done(result: tuple[list[ListedStudy], list[InputError], dict[ListedStudy, Standing]]) -> None:
             studies, errors, known = result
@@ -100,8 +100,13 @@ class Worklist(QObject):
     def _follow_session(self) -> None:
         session = self.session
         if session.study and self.table.studies and session.readers.name == self._reader:
-            self.current = next((each for each, _ in matched(self.table.studies, [session.study])), None)
-            self.table.standings |= standings(self.table.studies, map(session.study_of, session.scans))
+            studies = {study.records[0].key: study for study in map(session.study_of, session.scans)}
+            found = matched(self.table.studies, [study.records for study in studies.values()])
+            self.current = next(iter(found), None)
+            for each, parts in found.items():
+                # With only one of its positions open, the store knows more of a study than the window does.
+                if (standing := standing_of(each, [studies[own[0].key] for own in parts])).is_searched:
+                    self.table.standings[each] = standing
         self._renew()
 
     def _renew(self) -> None:
@@ -156,10 +161,10 @@ class Worklist(QObject):
 
         def work(progress: Progress) -> Standing | str:
             try:
-                stored = [stored_study(key, reader) for key in searcher.search(listed.sources)]
+                searcher.search(listed.sources)
+                standing = standings([listed], reader).get(listed, Standing())
             except Exception as error:  # one study's trouble must not stop the others
                 return failure_message(error)
-            standing = standings([listed], filter(None, stored)).get(listed, Standing())
             return standing if standing.is_searched else "Its series are copies of one position."
 
         def done(result: Standing | str) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from qtpy.QtWidgets import QDialog, QFileDialog, QTextBrowser, QVBoxLayout, QWidget
 
 from napari_polypcad.ct.batch.worklist.listing import ListedStudy
-from napari_polypcad.ct.batch.worklist.standing import stored_among, true_polyps
+from napari_polypcad.ct.batch.worklist.stored import stored_among, true_polyps
 from napari_polypcad.ct.reporting.analysis.crops import Cube, write_crops
 from napari_polypcad.ct.reporting.analysis.lesion_table import write_lesion_table
 from napari_polypcad.ct.reporting.analysis.summary import Summary, summarise
