@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_polypcad.cli.commands import app
-from napari_polypcad.cli.console import complain, exiting_on_bad_input, progress_bar
+from napari_polypcad.cli.commands import app, export
+from napari_polypcad.cli.console import complain, progress_bar
 from napari_polypcad.cli.ct.options import Polyps
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from napari_polypcad.ct.batch.worklist.listing import ListedStudy
     from napari_polypcad.documents.pages import Block
 
-export = typer.Typer(help="Export CT reviews for analysis in other programs.", no_args_is_help=True)
 app.add_typer(export, name="export")
 
 Scope = Annotated[
@@ -72,7 +71,7 @@ def worklist(
     from napari_polypcad.ct.review.store import current_reader
     from napari_polypcad.documents.pages import Table
 
-    with exiting_on_bad_input(), progress_bar() as progress:
+    with progress_bar() as progress:
         studies = _listed(paths, progress) or []
         known = standings(studies, current_reader(), progress)
         if search:
@@ -108,7 +107,7 @@ def summary(
     from napari_polypcad.ct.reporting.analysis.summary import summarise, summary_record
     from napari_polypcad.ct.reporting.analysis.summary_pages import summary_blocks, write_summary
 
-    with exiting_on_bad_input(), progress_bar() as progress:
+    with progress_bar() as progress:
         listed = _listed(paths, progress)
         result = summarise(stored_among(listed, progress), true_polyps(polyps, listed) if polyps else None)
         if out:
@@ -131,7 +130,7 @@ def lesions(
     from napari_polypcad.ct.reporting.analysis.lesion_table import write_lesion_table
 
     target = out or unused(Path("lesions.csv"))
-    with exiting_on_bad_input(), progress_bar() as progress:
+    with progress_bar() as progress:
         count = write_lesion_table(target, stored_among(_listed(paths, progress), progress))
     typer.echo(f"{typer.format_filename(target)}: {count} rows")
 
@@ -150,7 +149,7 @@ def crops(
     from napari_polypcad.ct.reporting.analysis.crops import Cube, write_crops
 
     target = out or unused(Path("crops"))
-    with exiting_on_bad_input(), progress_bar() as progress:
+    with progress_bar() as progress:
         studies = stored_among(_listed(paths, progress))
         count, out_of_reach = write_crops(target, studies, Cube(voxels, spacing_mm), progress)
     for path in out_of_reach:

@@ -6,7 +6,7 @@ import pydicom
 from pydicom.sr.codedict import codes
 from pydicom.valuerep import DS
 from scipy import ndimage
-from scipy.spatial import Delaunay
+from scipy.spatial import ConvexHull
 
 from napari_polypcad.ct.colon.wall import Wall
 from napari_polypcad.ct.geometry.sampling import sample_points
@@ -17,36 +17,47 @@ from napari_polypcad.ct.reporting.dicom.structured_report import KINDS, SITES
 from napari_polypcad.ct.reporting.model import Finding, Report
 from napari_polypcad.ct.review.position import Position
 from napari_polypcad.ct.review.rows import MarkRow
+from napari_polypcad.ct.scan import box_around, corner_of
 from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
 
 _SERIES_NUMBER = 902
 _LUMEN = 1
-_FEWEST_HULL_POINTS = 12
+_AROUND_MM = 3
+_JUST_INTO_WALL = 0.15
+"""A level of the smoothed lumen about 1 mm beneath the surface, so that a flat lesion has some thickness."""
+_FEWEST_POINTS = 12
 
 
-def _is_in_lesion(row: MarkRow, points_lps_mm: np.ndarray) -> np.ndarray:
-    """Within the ball of the lesion's diameter, or the hull of the surface that the detector outlined as well."""
-    inside = np.linalg.norm(points_lps_mm - row.centre_lps_mm, axis=-1) <= row.extent_mm / 2
-    surface = row.candidate.patch_lps_mm if row.candidate else ()
-    if len(surface) >= _FEWEST_HULL_POINTS and inside.any():
-        # The outline may cover only the dome; its mirror image through the centre closes it.
-        both_sides = np.vstack([surface, 2 * row.centre_lps_mm - surface])
-        inside[inside] = Delaunay(both_sides, qhull_options="QJ").find_simplex(points_lps_mm[inside]) >= 0
-    return inside
+class _Lesion:
+    """The tissue within a lesion's diameter that juts into the lumen: what the lumen around it would enclose."""
+
+    def __init__(self, wall: Wall, row: MarkRow) -> None:
+        self.centre, self.radius_mm = row.centre_lps_mm, row.extent_mm / 2
+        reach_mm = self.radius_mm + _AROUND_MM
+        box = box_around(wall.grid.to_index(self.centre), np.divide(reach_mm, wall.grid.spacing_mm), wall.field.shape)
+        lumen = wall.grid.to_lps(np.argwhere(wall.field[box] > _JUST_INTO_WALL) + corner_of(box))
+        lumen = lumen[np.linalg.norm(lumen - self.centre, axis=1) <= reach_mm]
+        self._faces = ConvexHull(lumen, qhull_options="QJ").equations if len(lumen) >= _FEWEST_POINTS else None
+
+    def covers(self, points_lps_mm: np.ndarray) -> np.ndarray:
+        inside = np.linalg.norm(points_lps_mm - self.centre, axis=-1) <= self.radius_mm
+        if self._faces is not None:
+            inside[inside] = np.all(points_lps_mm[inside] @ self._faces[:, :3].T + self._faces[:, 3] <= 0, axis=1)
+        return inside
 
 
-def _labels(wall: Wall, rows: list[MarkRow], points_lps_mm: np.ndarray) -> np.ndarray:
+def _labels(wall: Wall, lesions: list[_Lesion], points_lps_mm: np.ndarray) -> np.ndarray:
     """For (rows, columns, 3) points of one plane: 1 in the lumen, and from 2 on in each lesion."""
     indices = wall.grid.to_index(points_lps_mm)
     is_seen = ndimage.map_coordinates(wall.seen.view(np.uint8), np.moveaxis(indices, -1, 0), order=0) > 0
     labels = (is_seen & (sample_points(wall.field, indices) > HALF_HEIGHT)).astype(np.uint8)
     corner = points_lps_mm[0, 0]
     normal = np.cross(points_lps_mm[1, 0] - corner, points_lps_mm[0, 1] - corner)
-    for number, row in enumerate(rows, _LUMEN + 1):
-        if abs((row.centre_lps_mm - corner) @ normal) <= np.linalg.norm(normal) * row.extent_mm / 2:
-            labels[(labels == 0) & _is_in_lesion(row, points_lps_mm)] = number
+    for number, lesion in enumerate(lesions, _LUMEN + 1):
+        if abs((lesion.centre - corner) @ normal) <= np.linalg.norm(normal) * lesion.radius_mm:
+            labels[(labels == 0) & lesion.covers(points_lps_mm)] = number
     return labels
 
 
@@ -104,10 +115,11 @@ def segmentation(report: Report, position: Position, progress: Progress = silent
     corners = np.vstack([references.frame_corners(header) for header in headers])
     # Some archives hold a slice twice.
     kept = np.sort(np.unique(corners, axis=0, return_index=True)[1])
+    lesions = [_Lesion(position.found.wall, row) for _, row in seen_here]
     labels = np.empty((len(kept), first.Rows, first.Columns), np.uint8)
     for done, corner in enumerate(corners[kept]):
         progress("Labelling slices", done / len(kept))
-        labels[done] = _labels(position.found.wall, [row for _, row in seen_here], corner + in_plane_mm)
+        labels[done] = _labels(position.found.wall, lesions, corner + in_plane_mm)
 
     step_mm = round(position.scan.grid.spacing_mm[0], 4)
     thickness_mm = number_of(first, "SliceThickness", 0) or step_mm
