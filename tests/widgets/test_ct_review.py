@@ -253,7 +253,7 @@ def test_another_windows_verdicts_show_and_a_locked_store_holds_nothing_up(windo
     assert threading.main_thread() not in threads
 
 
-def test_what_a_full_disk_refuses_is_kept_and_saved_later(window, monkeypatch):
+def test_what_a_full_disk_refuses_is_kept_and_saved_later(window, monkeypatch, tmp_path):
     def refuse(changes):
         raise InputError("The disk is full.")
 
@@ -267,7 +267,10 @@ def test_what_a_full_disk_refuses_is_kept_and_saved_later(window, monkeypatch):
         assert review.unsaved.isVisible()
         assert "NOT SAVED. The disk is full." in review.unsaved.text()
         assert ["NOT SAVED" in words for words in window.rows()] == [True, False, False]
-    window.qtbot.waitUntil(review.unsaved.isHidden, timeout=60_000)
+        review.export_unsaved(tmp_path / "rescued.json")
+        window.settle()
+        assert '"comment": "kept"' in (tmp_path / "rescued.json").read_text("utf-8")
+    window.qtbot.waitUntil(lambda: not review.unsaved.isVisible(), timeout=60_000)
     assert [(mark.comment, mark.verdict) for mark in stored_marks(window)] == [("kept", POLYP)]
 
 

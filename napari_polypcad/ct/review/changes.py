@@ -10,14 +10,13 @@ import numpy as np
 from napari_polypcad.ct.review import store
 from napari_polypcad.ct.review.marks import Mark, Verdict
 from napari_polypcad.ct.review.position import BORDERS, OPERATING_POINT, SETTINGS, Position
-from napari_polypcad.ct.review.rows import MarkRow
+from napari_polypcad.ct.review.rows import CLICK_REACH_MM, MarkRow
 from napari_polypcad.ct.review.store import SHARED, Change, MarkEdit, Statement
 from napari_polypcad.ct.review.study import OWN_SEARCH, PHASE, WITH_MARKS, Study
 from napari_polypcad.ct.scan import triple
 from napari_polypcad.ct.settings import DEFAULTS, OperatingPoint, Settings
 
-_CLICK_SLACK_MM, _MAX_CLICK_REACH_MM = 1.0, 6.0
-"""A click this far beyond a mark's edge means that mark. Beside a large lesion there may be another."""
+_CLICK_SLACK_MM = 1.0  # a click this far beyond a mark's edge still means that mark
 _KEPT_ON_DELETING = ("id", "unaided_verdict", "reader", "time")
 
 
@@ -58,7 +57,7 @@ def measuring(study: Study, row: MarkRow, start_lps_mm: np.ndarray, end_lps_mm: 
 def adding(study: Study, position: Position, lps_mm: np.ndarray) -> list[Change]:
     """Confirm a polyp at a place: the row that covers it, or else a new mark, which has no size."""
     for row in sorted(position.rows, key=lambda row: float(np.linalg.norm(row.centre_lps_mm - lps_mm))):
-        if np.linalg.norm(row.centre_lps_mm - lps_mm) < min(row.extent_mm / 2 + _CLICK_SLACK_MM, _MAX_CLICK_REACH_MM):
+        if np.linalg.norm(row.centre_lps_mm - lps_mm) < min(row.extent_mm / 2 + _CLICK_SLACK_MM, CLICK_REACH_MM):
             return judging(study, row, Verdict.POLYP)
     mark = Mark(centre_lps_mm=triple(lps_mm), axis_lps=triple(position.found.wall.way_out(lps_mm)))
     return editing(study, MarkRow(position.key, mark), verdict=Verdict.POLYP, added=True)

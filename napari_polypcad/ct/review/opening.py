@@ -1,128 +1,26 @@
 """Opening a study whole, from its files or from the store alone."""
 
-import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, timedelta
-from pathlib import Path
 
 from napari_polypcad.ct.model.scoring import load_model
 from napari_polypcad.ct.pipeline import Detection, detect
-from napari_polypcad.ct.reading import ScanSource, find_scans
-from napari_polypcad.ct.reading.sources import patient_of
+from napari_polypcad.ct.reading import ScanSource
 from napari_polypcad.ct.review import store
 from napari_polypcad.ct.review.changes import tuning, without_operating_point
 from napari_polypcad.ct.review.consensus import agreed_view
 from napari_polypcad.ct.review.detections import detection_path, load_detection, save_detection
 from napari_polypcad.ct.review.marks import CONSENSUS
+from napari_polypcad.ct.review.membership import describe, find_again, noting, records_around, strays_of, study_of
 from napari_polypcad.ct.review.position import SETTINGS, ScanData
 from napari_polypcad.ct.review.store import SHARED, Change, Opening, ScanRecord
-from napari_polypcad.ct.review.store.summary import SUMMARY
 from napari_polypcad.ct.review.study import Study, objection
-from napari_polypcad.ct.scan import Scan, same_acquisition
+from napari_polypcad.ct.scan import Scan
 from napari_polypcad.ct.settings import DEFAULTS, Settings
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
-from napari_polypcad.storage.home import now
-
-_OPENED_TOGETHER = timedelta(seconds=10)
-"""Release 0.1.0 noted the two scans of a pair one after the other, with one cached detection read between."""
-
-
-def describe(scan: Scan, source: ScanSource | None, name: str = "") -> ScanRecord:
-    """What the store keeps of a scan's files."""
-    return ScanRecord(
-        key=scan.key,
-        name=name or (source.description if source else "scan"),
-        path=str(source.location.resolve()) if source else "",
-        patient=patient_of(source, scan) if source else scan.patient_key or scan.key,
-        opened=now(),
-        examination=scan.study_key,
-        posture=scan.position,
-        acquisition=scan.acquisition,
-    )
-
-
-def sources_of(record: ScanRecord) -> list[ScanSource]:
-    """Those at the place where the scan was last opened, the one of its name first."""
-    with suppress(InputError):
-        sources = find_scans(record.path) if record.path else []
-        return sorted(sources, key=lambda source: source.description != record.name)
-    return []
-
-
-def find_again(record: ScanRecord, progress: Progress = silent) -> tuple[Scan, ScanSource] | None:
-    """Read a stored scan from where it was last opened. None if it is not there, or another scan is."""
-    sources = sources_of(record)
-    for source in [source for source in sources if source.description == record.name] or sources:
-        with suppress(InputError):
-            if (scan := source.read(progress)).key == record.key:
-                return scan, source
-    return None
-
-
-def _were_read_as_a_pair(one: ScanRecord, other: ScanRecord, count: int) -> bool:
-    """For two of a patient's `count` scans in a store of 0.1.0, whose files can no longer be asked."""
-    apart = abs(datetime.fromisoformat(one.opened) - datetime.fromisoformat(other.opened))
-    are_neighbours = bool(other.path) and Path(one.path).parent == Path(other.path).parent
-    return apart < _OPENED_TOGETHER or (count == 2 and are_neighbours)
-
-
-def _recovering_examinations(opened: ScanRecord) -> list[Change]:
-    """Release 0.1.0 stored a scan's patient but not its examination, so the patient's other scans are looked at."""
-    unknown = [record for record in store.scans_of_patient(opened.patient) if record.examination is None]
-    own = next((record for record in unknown if record.key == opened.key), None)
-    changes: list[Change] = []
-    for record in unknown:
-        if record is own:
-            continue
-        named = {source.study_key for source in sources_of(record) if source.description == record.name}
-        if len(named) == 1:
-            changes.append(Opening(replace(record, examination=named.pop())))
-        elif own and not named and _were_read_as_a_pair(own, record, len(unknown)):
-            changes += store.linking(own.key, record.key)
-    return changes
-
-
-def noting(opened: Sequence[ScanRecord]) -> list[Change]:
-    """The changes that record the opening of scans, and join those that are copies of one acquisition."""
-    changes: list[Change] = []
-    for record in opened:
-        if record.examination:
-            changes += _recovering_examinations(record)
-    changes += map(Opening, opened)
-    for one, other in itertools.combinations(opened, 2):
-        if one.key != other.key and same_acquisition(one.acquisition, other.acquisition):
-            changes += store.linking(one.key, other.key)
-    return changes
-
-
-def records_around(keys: Iterable[str], unsaved: Sequence[Change] = ()) -> dict[str, ScanRecord]:
-    """The stored records of these scans, of their studies and of their patients' strays, before `unsaved` is made."""
-    described = [change.described for change in unsaved if isinstance(change, Opening)]
-    wanted = {*keys, *(change.scan_key for change in unsaved)}
-    records = store.load_studies(wanted, [record.examination for record in described])
-    patients = {record.patient for record in (*records.values(), *described)} - {""}
-    return {stray.key: stray for patient in patients for stray in store.scans_of_patient(patient)} | records
-
-
-def study_of(key: str, records: Mapping[str, ScanRecord], reader: str, data: Mapping[str, ScanData]) -> Study:
-    """The study that holds this scan. A stored scan that nobody searched or marked is no part of it."""
-    keys = next(group for group in store.study_groups(records.values()) if key in group)
-    members = [
-        record
-        for record in map(records.__getitem__, keys)
-        if record.key == key
-        or record.key in data
-        or record.marks
-        or record.value(SHARED, SUMMARY)
-        or record.linked_keys
-    ]
-    patients = {record.patient for record in members}
-    strays = [r for r in records.values() if r.key not in keys and r.patient in patients and not r.examination]
-    return Study(tuple(members), reader, data, tuple(strays))
 
 
 def cached_detection(record: ScanRecord) -> Detection | None:
@@ -217,7 +115,8 @@ def open_study(
     for record in study.records:
         if record.key not in data and (found := find_again(record, progress)):
             data[record.key] = ScanData(*found)
-            more.append(Opening(replace(describe(*found), opened=record.opened)))
+            described = replace(describe(*found), opened=record.opened)
+            more.append(Opening(replace(described, examination=record.examination or described.examination)))
         data[record.key] = searched(record, data.get(record.key, ScanData()), search=search, progress=progress)
         if detection := data[record.key].detection:
             more += rescuing_settings(record, detection)
@@ -236,10 +135,10 @@ def stored_studies(reader: str | None = None, among: Sequence[Sequence[ScanRecor
     user, every = store.current_reader(), store.outlines()
     unplaced = Counter(record.patient for group in every for record in group if not record.examination)
     for records in store.all_studies(every if among is None else among):
-        keys, own = {record.key for record in records}, Counter(r.patient for r in records if not r.examination)
+        own = Counter(record.patient for record in records if not record.examination)
         patients = {record.patient for record in records if unplaced[record.patient] > own[record.patient]} - {""}
-        strays = [stray for patient in patients for stray in store.scans_of_patient(patient) if stray.key not in keys]
-        yield reported_view(Study(tuple(records), user, strays=tuple(strays)), reader)
+        strays = strays_of(records, [other for patient in patients for other in store.scans_of_patient(patient)])
+        yield reported_view(Study(tuple(records), user, strays=strays), reader)
 
 
 def stored_study(scan_key: str, reader: str | None = None) -> Study | None:

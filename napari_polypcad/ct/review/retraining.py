@@ -16,7 +16,8 @@ from napari_polypcad.ct.pipeline import detect
 from napari_polypcad.ct.review import store
 from napari_polypcad.ct.review.consensus import agreed_view
 from napari_polypcad.ct.review.marks import CONSENSUS, Mark, Verdict
-from napari_polypcad.ct.review.opening import find_again, settings_of
+from napari_polypcad.ct.review.membership import find_again
+from napari_polypcad.ct.review.opening import settings_of
 from napari_polypcad.ct.review.position import Position
 from napari_polypcad.ct.review.rows import blank_mark, match_by_place
 from napari_polypcad.ct.review.truths import judged_studies

@@ -12,6 +12,8 @@ from napari_polypcad.ct.review.marks import Mark, Verdict
 
 UNMEASURED_EXTENT_MM = 8.0
 """How much room a polyp with no size is given in pictures and in matching. It is never reported."""
+CLICK_REACH_MM = 6.0
+"""A click farther than this from a candidate's centre does not mean it: beside a large lesion there may be another."""
 _SAME_PLACE_MM = 3.0  # tuning moves a candidate's centre by up to about this much
 _VOXEL_MM = 1.0
 _DISMISSAL_REACH, _DISMISSAL_GROWTH = 0.3, 1.5  # as multiples of the smaller size
@@ -39,12 +41,17 @@ class MarkRow:
         return self.scan_key, self.mark.id
 
     @property
+    def _placed(self) -> Candidate | Mark:
+        """An added polyp stays where the reader put it."""
+        return self.candidate if self.candidate and not self.mark.added else self.mark
+
+    @property
     def centre_lps_mm(self) -> np.ndarray:
-        return np.array((self.candidate or self.mark).centre_lps_mm)
+        return np.array(self._placed.centre_lps_mm)
 
     @property
     def axis_lps(self) -> np.ndarray:
-        return np.array((self.candidate or self.mark).axis_lps)
+        return np.array(self._placed.axis_lps)
 
     @property
     def is_judged(self) -> bool:
@@ -123,7 +130,8 @@ def gaps_at_one_place(marks: Sequence[Mark], others: Sequence[Mark]) -> np.ndarr
 def match_by_place(marks: Sequence[Mark], others: Sequence[Mark]) -> dict[int, int]:
     """For each index of `others` that has one, the index of its mark: nearest first, and each mark once."""
     gaps = gaps_at_one_place(marks, others)
-    pairs = np.argwhere(np.isfinite(gaps)).tolist()
+    reach_mm = np.array([CLICK_REACH_MM if mark.added else np.inf for mark in marks])
+    pairs = np.argwhere(gaps < reach_mm[:, None]).tolist()
     # Of two marks that are as near, say after an import, the reader's later word comes first.
     pairs.sort(key=lambda pair: marks[pair[0]].time, reverse=True)
     pairs.sort(key=lambda pair: round(gaps[pair[0], pair[1]], 1))

@@ -11,7 +11,8 @@ from napari_polypcad.ct.reading import ScanSource
 from napari_polypcad.ct.review import store
 from napari_polypcad.ct.review.consensus import agreed_view
 from napari_polypcad.ct.review.marks import CONSENSUS, Verdict
-from napari_polypcad.ct.review.opening import find_again, searched
+from napari_polypcad.ct.review.membership import find_again
+from napari_polypcad.ct.review.opening import searched
 from napari_polypcad.ct.review.position import Position, ScanData
 from napari_polypcad.ct.review.rows import MarkRow
 from napari_polypcad.ct.review.study import Study

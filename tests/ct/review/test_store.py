@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from napari_polypcad.ct.review import presets, store
 from napari_polypcad.ct.review.marks import Mark, Verdict
-from napari_polypcad.ct.review.opening import describe
+from napari_polypcad.ct.review.membership import describe
 from napari_polypcad.ct.review.store.exchange import export_reviews, import_reviews
 from napari_polypcad.ct.scan import Grid, Scan
 from napari_polypcad.ct.settings import DEFAULTS

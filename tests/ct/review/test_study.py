@@ -15,14 +15,15 @@ from napari_polypcad.ct.pipeline import detect
 from napari_polypcad.ct.review import changes, store
 from napari_polypcad.ct.review.changes import commit
 from napari_polypcad.ct.review.marks import Verdict
-from napari_polypcad.ct.review.opening import describe, stored_study
+from napari_polypcad.ct.review.membership import describe
+from napari_polypcad.ct.review.opening import stored_study
 from napari_polypcad.ct.review.position import ScanData
 from napari_polypcad.ct.review.study import Study
 from napari_polypcad.ct.scan import Grid
 from napari_polypcad.ct.settings import DEFAULTS, OperatingPoint
 from napari_polypcad.ct.smoothing import Motion, SmoothingSettings
 from napari_polypcad.errors import InputError
-from tests.scans import save_nifti
+from tests.scans import axial_slices, save_nifti, save_slices
 from tests.studies import bare_wall, detection_in, dicom, nifti, opened, row, say, scan_in
 
 NONE, POLYP, FALSE, UNSURE = Verdict
@@ -80,6 +81,14 @@ def test_another_examination_of_the_patient_is_another_study(tmp_path):
     assert (len(study.positions), polyps(study), study.doubts) == (1, [], [])
     with pytest.raises(InputError, match="different studies"):
         opened(earlier, later)
+
+
+def test_patients_whom_an_anonymiser_gave_one_name_and_one_uid_stay_apart(tmp_path):
+    say(opened(dicom(tmp_path / "first")), 1, POLYP)
+    second = save_slices(tmp_path / "second" / "supine", axial_slices(scan_in("prone")))
+    for _ in range(2):
+        assert (len((study := opened(second, search=False)).positions), polyps(study)) == (1, [])
+    assert len(opened(tmp_path / "first").positions) == 1
 
 
 def test_scans_whose_files_do_not_join_them_raise_a_doubt_until_the_reader_does(tmp_path):
@@ -175,6 +184,14 @@ def test_an_added_polyp_has_no_size_and_can_be_deleted():
     study = study.after(changes.deleting(study, added))
     assert (polyps(study), study.positions[0].row(added.mark.id)) == ([], None)
     assert row(study, 1, "prone").mark.is_blank
+
+
+def test_a_polyp_added_beside_a_large_candidate_stays_where_it_was_put():
+    study = in_memory("supine")
+    study = with_candidates(study, "supine", [replace(row(study, 1).candidate, size_mm=25)])
+    place = row(study, 1).centre_lps_mm + np.array([9, 0, 0])
+    large, added = study.after(changes.adding(study, study.positions[0], place)).positions[0].rows
+    assert (large.mark.verdict, added.rank, added.centre_lps_mm.tolist()) == (NONE, None, place.tolist())
 
 
 def test_verdicts_survive_tuning_and_another_model():

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QAbstractItemView, QDialog, QFileDialog, QTreeWidget,
 from napari_polypcad.ct.reading import ScanSource
 from napari_polypcad.ct.review import store
 from napari_polypcad.ct.review.marks import Verdict
-from napari_polypcad.ct.review.opening import sources_of
+from napari_polypcad.ct.review.membership import sources_of
 from napari_polypcad.ct.review.store import exchange
 from napari_polypcad.ct.review.study import Study
 from napari_polypcad.progress import Progress

@@ -11,7 +11,7 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QMenu, QWidget
 
 from napari_polypcad.ct.reading import ScanSource, UnknownSpacing
-from napari_polypcad.ct.review.opening import find_again
+from napari_polypcad.ct.review.membership import find_again
 from napari_polypcad.ct.review.store import ScanRecord
 from napari_polypcad.ct.scan import Scan
 from napari_polypcad.progress import Progress
@@ -105,7 +105,7 @@ class ScanBar(QWidget):
         menu.addSeparator()
         if session.active and (source := session.active.source):
             menu.addAction("State this scan's spacing or orientation…", partial(self._restate, source))
-        if session.position and session.other and session.other.key in session.position.record.linked_keys:
+        if session.position and session.other and (session.objection or session.position.record.linked_keys):
             menu.addAction("These two scans are not one study", partial(session.declare_one_patient, are_one=False))
 
     def _ask_files(self) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_polypcad.ct.review import store
-from napari_polypcad.ct.review.opening import records_around
+from napari_polypcad.ct.review.membership import records_around
 from napari_polypcad.ct.review.store import Change, MarkEdit, ScanRecord, Statement
 from napari_polypcad.ct.review.store.summary import SUMMARY
 from napari_polypcad.widgets.jobs import failure_message

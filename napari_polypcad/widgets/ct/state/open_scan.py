@@ -7,7 +7,7 @@ from napari_polypcad.ct.colon.linking import link_centrelines
 from napari_polypcad.ct.model.scoring import Model
 from napari_polypcad.ct.pictures.warm_up import warm_up
 from napari_polypcad.ct.pipeline import Detection, Pipeline
-from napari_polypcad.ct.review import opening, store
+from napari_polypcad.ct.review import membership, opening, store
 from napari_polypcad.ct.review.detections import detection_path, save_detection
 from napari_polypcad.ct.review.position import ScanData
 from napari_polypcad.ct.review.store.summary import SUMMARY
@@ -90,8 +90,8 @@ def bring_in(loaded: Sequence[Loaded], beside: Collection[store.ScanRecord], pro
         if each.scan.key not in keys:
             keys.add(each.scan.key)
             scans.append(OpenScan(each))
-    changes = opening.noting([*beside, *(opening.describe(scan.scan, scan.source, scan.name) for scan in scans)])
-    records = opening.records_around(keys, changes)
+    changes = membership.noting([*beside, *(membership.describe(scan.scan, scan.source, scan.name) for scan in scans)])
+    records = membership.records_around(keys, changes)
     for scan in scans:
         progress("Preparing the views", 0.5)
         scan.coverage_by_reader = store.load_coverage(scan.key)

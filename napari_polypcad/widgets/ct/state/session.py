@@ -9,7 +9,7 @@ from qtpy.QtCore import QCoreApplication, QObject, Signal
 from napari_polypcad.ct.colon.linking import Link
 from napari_polypcad.ct.review import store
 from napari_polypcad.ct.review.lesions import link_between
-from napari_polypcad.ct.review.opening import study_of
+from napari_polypcad.ct.review.membership import study_of
 from napari_polypcad.ct.review.position import Position, ScanData
 from napari_polypcad.ct.review.rows import MarkRow
 from napari_polypcad.ct.review.study import Study, objection

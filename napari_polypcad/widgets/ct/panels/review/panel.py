@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
-from qtpy.QtWidgets import QMenu, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QFileDialog, QMenu, QVBoxLayout, QWidget
 
 from napari_polypcad.ct.review.marks import REASONS, Verdict
+from napari_polypcad.ct.review.store.exchange import export_reviews
 from napari_polypcad.widgets.controls import ERROR_STYLE, button, row, text_label
 from napari_polypcad.widgets.ct.keys import KEYS
 from napari_polypcad.widgets.ct.panels.review.details import Details
@@ -44,6 +46,8 @@ class ReviewPanel(QWidget):
 
         self.unsaved, self.who = text_label(), text_label()
         self.unsaved.setStyleSheet(ERROR_STYLE)
+        self.rescue = button("Export…", "Write this study's reviews to another disk, to import later", self._ask_export)
+        self._unsaved_row = row(self.unsaved, self.rescue, stretch=self.unsaved)
         self.end_search = button(
             "Show marks", "End your own search, and show the detector's marks", session.readers.end_own_search
         )
@@ -56,7 +60,7 @@ class ReviewPanel(QWidget):
         layout.setContentsMargins(2, 4, 2, 2)
         layout.setSpacing(3)
         judging = row(*verdicts, reasons), row(*moves), self.details
-        for part in (self.unsaved, self.readers_row, self.gallery, self.pair_box, *judging):
+        for part in (self._unsaved_row, self.readers_row, self.gallery, self.pair_box, *judging):
             layout.addWidget(part, int(part is self.gallery))
         for signal in (session.rows_changed, session.readers.changed, session.ledger.trouble_changed):
             signal.connect(self._show_state)
@@ -80,6 +84,16 @@ class ReviewPanel(QWidget):
     def save_comment(self) -> None:
         self.comment.finish()
 
+    def _ask_export(self) -> None:
+        if name := QFileDialog.getSaveFileName(self, "Export reviews", "reviews.json", "JSON (*.json)")[0]:
+            self.export_unsaved(Path(name).with_suffix(".json"))
+
+    def export_unsaved(self, path: Path) -> None:
+        """With all else that the window holds of the same scans."""
+        ledger = self.session.ledger
+        records = [ledger.records[key] for key in {change.scan_key for change in ledger.unsaved}]
+        self.session.run_on_store(partial(export_reviews, path, records))
+
     def show_readers(self) -> ReadersDialog:
         return ReadersDialog.opened(self, self.session)
 
@@ -89,7 +103,8 @@ class ReviewPanel(QWidget):
             self.unsaved.setText(f"NOT SAVED. {ledger.trouble} Keep this window open: it tries again by itself.")
         else:
             self.unsaved.setText(f"Verdicts cannot be saved now. {ledger.trouble}")
-        self.unsaved.setVisible(bool(ledger.trouble))
+        self.rescue.setVisible(bool(ledger.unsaved))
+        self._unsaved_row.setVisible(bool(ledger.trouble))
         if readers.marks_hidden:
             self.who.setText("Your own search: the detector's marks are hidden.")
         else:
