@@ -7,10 +7,11 @@ import subprocess
 import sys
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from napari_polypcad.errors import InputError
-from napari_polypcad.storage.archive import write_json
+from napari_polypcad.storage.archive import reading_archive, write_archive, write_json
 from napari_polypcad.storage.crashes import record_crash
 from napari_polypcad.storage.database import Schema, snapshot, transaction
 
@@ -107,3 +108,12 @@ assert analyse_frame(generate_frame()[0]).polyps
     kept = {name: os.environ[name] for name in ("PATH", "PYTHONPATH", "SYSTEMROOT") if name in os.environ}
     subprocess.run([sys.executable, "-c", script], env={**kept, "HOME": str(home)}, check=True)
     assert [path for path in home.rglob("*") if "onnx" in str(path.relative_to(home)).lower()] == []
+
+
+def test_an_archive_is_compressed_and_reads_back(tmp_path):
+    arrays = {"field": np.arange(100_000) % 7, "nothing": np.zeros((0, 3))}
+    write_archive(path := tmp_path / "a.npz", "sample", 1, {"name": "größer"}, arrays)
+    assert path.stat().st_size < arrays["field"].nbytes / 10
+    with reading_archive(path, "sample", 1) as (header, stored):
+        assert header["name"] == "größer"
+        np.testing.assert_equal(stored, arrays)

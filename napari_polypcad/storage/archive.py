@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from isal import isal_zlib
 
 from napari_polypcad.errors import InputError
 from napari_polypcad.storage.files import replacing
@@ -17,11 +18,13 @@ SHIPPED_MODELS = Path(__file__).parents[1] / "models"
 
 
 def pack_archive(stream: IO[bytes], kind: str, version: int, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """Write an `.npz` that `numpy.load` reads, with the header as the bytes of one more array."""
     text = json.dumps({"format": kind, "version": version, **header})
-    # np.savez_compressed has no level, and its own takes several times as long on a colon.
     with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, array in {"header": np.frombuffer(text.encode(), np.uint8), **arrays}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                # The same format, ten times as fast as zlib on a colon. zipfile has no public way to choose.
+                member._compressor = isal_zlib.compressobj(1, wbits=-zlib.MAX_WBITS)  # type: ignore[attr-defined]
                 np.save(member, array, allow_pickle=False)
 
 
