@@ -90,7 +90,7 @@ def _is_colonography(colon: list[Group], regions: Regions, volume: Volume) -> bo
         return True
     has_lung = any(member.kind == LUNG and member.core for member in regions.members)
     if volume.length_mm < _ABDOMEN_MM and not has_lung:
-        return is_clean
+        return bool(is_clean)
     largest = max(colon, key=lambda group: group.gas_ml)
     is_one_piece = largest.gas_ml > max(_ONE_PIECE_ML, _ONE_PIECE_SHARE * gas_ml)
     return bool(is_clean and is_one_piece and largest.points[:, 0].min() < _PELVIS_SHARE * len(volume.hu))
