@@ -33,7 +33,7 @@ def test_a_pair_is_asked_about_on_confirming_and_the_study_reopens_whole(qtbot, 
     window.press("G")
     window.settle()
     assert (session.current.rank, len(polyps(session))) == (2, 2)
-    assert box.words.text().startswith("Same lesion?")
+    assert box.words.text().startswith("Still open: same lesion?")
     assert {(each.position.posture, each.row.rank) for each in (box.pair.first, box.pair.second)} == {
         ("supine", 1),
         ("prone", 1),

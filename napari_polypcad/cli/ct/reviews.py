@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from napari_polypcad.cli.commands import app
-from napari_polypcad.cli.ct.studies import export
+from napari_polypcad.cli.commands import app, export
 from napari_polypcad.errors import InputError
 from napari_polypcad.storage.files import unused
 

@@ -48,6 +48,7 @@ class PastReviews(QDialog):
         self.list.setToolTip("Double-click to open. Select several to export only those. The counts are your own.")
         self.list.setHeaderLabels(["Study", "Positions", "Last opened", "Read by", "Polyps", "Unsure", "False"])
         self.list.setRootIsDecorated(False)
+        self.list.header().setStretchLastSection(False)  # type: ignore[union-attr]
         self.list.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.list.itemDoubleClicked.connect(self._open)
         self.worker.failed.connect(self.status.setText)

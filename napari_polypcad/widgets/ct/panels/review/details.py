@@ -4,11 +4,11 @@ from functools import partial
 from typing import Any, get_args
 
 from qtpy.QtGui import QFocusEvent, QHideEvent
-from qtpy.QtWidgets import QComboBox, QLineEdit, QMenu, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QComboBox, QGridLayout, QLineEdit, QMenu, QWidget
 
 from napari_polypcad.ct.review.marks import CONFIDENCES, Segment, Shape, Verdict
 from napari_polypcad.ct.review.rows import MarkRow
-from napari_polypcad.widgets.controls import button, choice, row
+from napari_polypcad.widgets.controls import button, choice
 from napari_polypcad.widgets.ct.keys import KEYS
 from napari_polypcad.widgets.ct.panels.review.gallery import place_in_words
 from napari_polypcad.widgets.ct.panels.review.pair_box import sighting_in_words
@@ -73,11 +73,12 @@ class Details(QWidget):
         self.menu = QMenu(self)
         self.menu.aboutToShow.connect(self.fill_menu)
         self.more.setMenu(self.menu)
-        layout = QVBoxLayout(self)
+        layout = QGridLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(3)
-        layout.addWidget(row(*self.choices.values()))
-        layout.addWidget(row(self.comment, self.more, stretch=self.comment))
+        for index, control in enumerate((*self.choices.values(), self.more)):
+            layout.addWidget(control, *divmod(index, 2))
+        layout.addWidget(self.comment, 2, 0, 1, 2)
         session.rows_changed.connect(self._show)
         session.current_changed.connect(self._show)
 

@@ -1,5 +1,6 @@
 """The ranked gallery: a picture from inside for each mark, sorted and filtered."""
 
+import html
 from functools import partial
 
 import numpy as np
@@ -15,6 +16,7 @@ from napari_polypcad.ct.review.rows import MarkRow
 from napari_polypcad.ct.review.store import MarkEdit
 from napari_polypcad.progress import Progress
 from napari_polypcad.widgets.controls import choice, pixmap, row, text_label
+from napari_polypcad.widgets.ct.keys import KEYS
 from napari_polypcad.widgets.ct.state.selection import SCORES, SIZES, SORTS, VERDICTS
 from napari_polypcad.widgets.ct.state.session import Session
 from napari_polypcad.widgets.jobs import Worker
@@ -110,9 +112,7 @@ class Gallery(QWidget):
         self.sizes = choice(SIZES, f"Filter by size. {always}", partial(self._filter, "sizes"))
         self.verdicts = choice(VERDICTS, f"Filter by verdict. {always}", partial(self._filter, "verdicts"))
         self.list = _RowList()
-        self.list.setToolTip("Choose a row to go to that mark")
         self.list.setIconSize(QSize(THUMBNAIL_PX + _STRIPE_PX, THUMBNAIL_PX))
-        self.list.setUniformItemSizes(True)
         self.list.setMinimumHeight(THUMBNAIL_PX + 10)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setStyleSheet("QListWidget::item { padding: 1px; }")
@@ -147,13 +147,16 @@ class Gallery(QWidget):
             "paired" if mark.partners else "",
             "seen in the other scan" if mark_row.has_flagged_partner else "",
             "NEW" if any(mark_row.candidate is new.candidate for new in session.searches.came) else "",
-            *(f"{other.reader}: {other.verdict}" for other in session.readers.others_on(mark_row)),
         ]
         lines = (
             [mark_row.name, "mass" if mark_row.kind == "mass" else "", size_in_words(mark_row)],
             [place_in_words(position, mark_row), found],
         )
-        return "\n".join([*("   ".join(filter(None, line)) for line in lines), ", ".join(filter(None, state))])
+        words = [*("   ".join(filter(None, line)) for line in lines), ", ".join(filter(None, state))]
+        if session.readers.others and not session.readers.others_hidden:
+            others = [f"{other.reader}: {other.verdict}" for other in session.readers.others_on(mark_row)]
+            words.append("; ".join(others) or "no other verdict")
+        return "\n".join(words)
 
     def _fill(self) -> None:
         position, listed = self.session.position, self.session.selection.listed
@@ -163,6 +166,7 @@ class Gallery(QWidget):
             for index, mark_row in enumerate(listed):
                 item = self.list.item(index) or QListWidgetItem(self.list)
                 item.setText(self._words(position, mark_row) if position else "")
+                item.setToolTip(f"<p style='white-space: pre'>{html.escape(item.text())}</p>")
                 item.setIcon(self.thumbnails.icon(mark_row))
         self._highlight()
         self.progress.setText(self._progress_in_words() + self.session.searches.changes_in_words())
@@ -174,7 +178,7 @@ class Gallery(QWidget):
             return ""
         done, listed = position.progress
         if session.readers.marks_hidden:
-            return f"You have marked {listed} so far."
+            return f"You have marked {listed}. To mark a polyp, press Add ({KEYS['Add']}) and click on it."
         words = f"{done} of {listed} reviewed" if listed else "Nothing is flagged. That does not exclude polyps"
         if hidden := listed - sum(mark_row.is_listed for mark_row in session.selection.listed):
             words += f"; {hidden} hidden by the filter"

@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QFrame, QHBoxLayout, QToolButton
 
 from napari_polypcad.ct.review.lesions import Pair, Sighting
 from napari_polypcad.widgets.controls import button, column, row, text_label
+from napari_polypcad.widgets.ct.keys import KEYS
 from napari_polypcad.widgets.ct.panels.review.gallery import THUMBNAIL_PX, Thumbnails, place_in_words
 from napari_polypcad.widgets.ct.state.session import Session
 
@@ -31,8 +32,12 @@ class PairBox(QFrame):
             picture.setStyleSheet("padding: 0; min-height: 60px; min-width: 64px;")
             picture.setToolTip("Go to this sighting")
             picture.clicked.connect(partial(self._go_to, index))
-        self.join = button("Same", "One lesion, seen twice: it counts once", partial(self.answer, is_same=True))
-        self.part = button("Not same", "Two different things", partial(self.answer, is_same=False))
+        self.join = button(
+            "Same", f"One lesion, seen twice: it counts once ({KEYS['same']})", partial(self.answer, is_same=True)
+        )
+        self.part = button(
+            "Not same", f"Two different things ({KEYS['not same']})", partial(self.answer, is_same=False)
+        )
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 2, 0, 2)
         layout.setSpacing(3)
@@ -51,6 +56,8 @@ class PairBox(QFrame):
         is_joined = pair.second.row.key in study.lesion_of(pair.first.row).key
         sightings = pair.first, pair.second
         heading = "One lesion:" if is_joined else "Same lesion?"
+        if self.session.current is None or pair.other(self.session.current) is None:
+            heading = "Still open: same lesion?"
         self.words.setText("\n".join([heading, *map(sighting_in_words, sightings)]))
         self.join.setVisible(not is_joined)
         for picture, sighting in zip(self.pictures, sightings, strict=True):

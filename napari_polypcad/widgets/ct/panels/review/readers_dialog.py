@@ -1,5 +1,6 @@
 """Who is reading and what they see; and the table of disagreements, in which a consensus is set."""
 
+import html
 from functools import partial
 
 from qtpy.QtCore import Qt
@@ -65,12 +66,14 @@ class ReadersDialog(QDialog):
         self.everything = check_box("Also where all agree", "List every judged lesion", lambda _: self._show())
         self.table, self.status = QTreeWidget(), text_label()
         self.table.setRootIsDecorated(False)
+        self.table.header().setStretchLastSection(False)  # type: ignore[union-attr]
         self.table.setToolTip("Choose a lesion to go to it")
         self.table.itemClicked.connect(self._go_to_chosen)
         self.table.currentItemChanged.connect(self._go_to_chosen)
         self.size_mm = QDoubleSpinBox()
         self.size_mm.setRange(0, _LARGEST_SIZE_MM)
         self.size_mm.setDecimals(1)
+        self.size_mm.setStyleSheet("min-width: 130px;")
         self.size_mm.setSuffix(" mm")
         self.size_mm.setSpecialValueText("Readers' size")
         self.size_mm.setToolTip("The size agreed on. By default it is the median of the readers' calipers.")
@@ -159,6 +162,7 @@ class ReadersDialog(QDialog):
             words.append((consensus, consensus.verdict))
         for column, (lesion, verdict) in enumerate(words, 1):
             item.setText(column, _word(lesion, verdict))
+            item.setToolTip(column, f"<p>{html.escape(item.text(column))}</p>")
             item.setIcon(column, _swatch(verdict))
         return item
 
