@@ -1,0 +1,113 @@
+"""Outline the thick soft tissue that a bundle of chords runs through, and the wall that it lies behind."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from napari_polypcad.ct.geometry.sampling import sample_points
+from napari_polypcad.ct.masses.bundles import Bundle
+from napari_polypcad.ct.masses.cells import SOFT_HU, Cells
+from napari_polypcad.ct.scan import box_around, corner_of
+
+_CORE_SHARE = 0.75
+"""A cell is in the core of thick tissue if this much of the 6 mm cube around it is soft. No normal wall has a core."""
+_MIN_SEED_CELLS, _MIN_PART_SHARE = 20, 0.1
+_GROWTH_CELLS = 14
+"""The core is followed this far beyond the chords, which miss its low edges and the outside of a bend."""
+_SAME_TISSUE_HU, _SAME_TISSUE_SPREADS = 14, 2.5
+"""And only while its density is the same, give or take this plus so many standard deviations."""
+_AROUND_CELLS = 2.2
+"""The width of the Gaussian window in which the share of lumen around a cell is taken."""
+_WALL_SHARE, _LIP_SHARE = 0.02, 0.23
+"""With less lumen around it, a cell is too deep to be wall. With more than a flat wall allows, it is in a lip."""
+_BEHIND_CELLS = 3.0
+_STATIONS_AROUND_MM = 40
+_CUBE = np.ones((3, 3, 3), bool)
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """Places are (n, 3) cells."""
+
+    core: np.ndarray
+    crossed: np.ndarray
+    """The part of the core that chords cross."""
+    lips: np.ndarray
+    """The part that juts into the lumen. An organ that only touches the colon has none."""
+    surface: np.ndarray
+    """Rows of the rim: the wall that has the core behind it."""
+    normals: np.ndarray
+    """Of the surface, into the lumen."""
+    open_share: float
+    """Of the outline of the crossed part: where it goes on into other soft tissue, not into fat, wall or lumen."""
+    rim_stations: np.ndarray
+    is_thick: np.ndarray
+    """For all of the rim nearby: its station, and whether soft tissue of any kind lies 5 mm behind it."""
+    hu: float
+    spread_hu: float
+
+
+def _cube_mean(values: np.ndarray) -> np.ndarray:
+    return ndimage.uniform_filter(values.astype(np.float32), 3)
+
+
+def _main_parts(mask: np.ndarray) -> np.ndarray:
+    parts, _ = ndimage.label(mask, _CUBE)
+    sizes = np.bincount(parts.ravel())
+    sizes[0] = 0
+    return (sizes > _MIN_PART_SHARE * sizes.max())[parts]
+
+
+def _own_lumen(is_open: np.ndarray, rim: np.ndarray) -> np.ndarray:
+    """The lumen that the given cells of the rim belong to, without the loops that only pass by."""
+    parts, _ = ndimage.label(is_open)
+    return np.isin(parts, np.unique(parts[tuple(rim.T)])) & is_open
+
+
+def outline_body(bundle: Bundle, cells: Cells) -> Body | None:
+    """None if the chords cross next to no thick tissue."""
+    if cells.core_count(bundle.cells, _CORE_SHARE) < _MIN_SEED_CELLS:
+        return None
+    low, high = bundle.cells.min(axis=0), bundle.cells.max(axis=0)
+    box = box_around((low + high) / 2, (high - low) / 2 + _GROWTH_CELLS, cells.hu.shape)
+    corner, hu = corner_of(box), cells.hu[box]
+    is_soft = (hu > SOFT_HU[0]) & (hu < SOFT_HU[1]) & ~cells.is_open[box]
+    soft_share = _cube_mean(is_soft)
+    is_core = soft_share > _CORE_SHARE
+    crossed = np.zeros(hu.shape, bool)
+    crossed[tuple((bundle.cells - corner).T)] = True
+    crossed = _main_parts(crossed & is_core)
+
+    first, last = bundle.chords.stations.min() - _STATIONS_AROUND_MM, bundle.chords.stations.max() + _STATIONS_AROUND_MM
+    rows = np.flatnonzero((first <= cells.rim_station) & (cells.rim_station <= last))
+    rows = rows[((cells.rim[rows] > corner) & (cells.rim[rows] < corner + hu.shape - 1)).all(axis=1)]
+    rim = cells.rim[rows] - corner
+    lumen = _own_lumen(cells.is_open[box], rim).astype(np.float32)
+    around = ndimage.gaussian_filter(lumen, _AROUND_CELLS, truncate=2.5)
+
+    soft_hu = _cube_mean(hu * is_soft) / np.maximum(soft_share, _CORE_SHARE)
+    own_hu = float(np.median(soft_hu[crossed]))
+    spread_hu = 1.48 * float(np.median(np.abs(soft_hu[crossed] - own_hu)))
+    is_same = is_core & (np.abs(soft_hu - own_hu) < _SAME_TISSUE_HU + _SAME_TISSUE_SPREADS * min(spread_hu, 8))
+    core = ndimage.binary_dilation(crossed, iterations=_GROWTH_CELLS, mask=is_same & (around > _WALL_SHARE))
+    whole = ndimage.binary_dilation(core, iterations=3, mask=is_same)
+    outline = ndimage.binary_dilation(whole) & ~whole
+
+    near = _cube_mean(lumen)
+    steps = 1.5 * np.eye(3)
+    normals = sample_points(near, rim[:, None] + steps) - sample_points(near, rim[:, None] - steps)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-6
+    is_surface = sample_points(core.astype(np.float32), rim - _BEHIND_CELLS * normals) > 0.3
+    return Body(
+        core=np.argwhere(core) + corner,
+        crossed=np.argwhere(crossed) + corner,
+        lips=np.argwhere(core & (around > _LIP_SHARE)) + corner,
+        surface=rows[is_surface],
+        normals=normals[is_surface],
+        open_share=float(is_same[outline].mean()),
+        rim_stations=cells.rim_station[rows],
+        is_thick=sample_points(is_soft.astype(np.float32), rim - _BEHIND_CELLS * normals) > 0.5,
+        hu=own_hu,
+        spread_hu=spread_hu,
+    )

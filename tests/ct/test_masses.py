@@ -1,0 +1,95 @@
+"""Masses in a straight tube, where their size is known exactly, and what must not be taken for one."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from napari_polypcad.ct.colon.centreline import find_centreline
+from napari_polypcad.ct.masses import FLAGGED_SCORE, find_masses
+from napari_polypcad.ct.scan import Grid, Scan
+from napari_polypcad.ct.segmentation.lumen import segment
+from napari_polypcad.ct.segmentation.volume import working_volume
+from napari_polypcad.ct.simulation.abdomen import folded_tube, render_abdomen
+from napari_polypcad.ct.simulation.anatomy import ANATOMIES, remodel
+from napari_polypcad.ct.simulation.cancers import CANCER_SHAPES, plant_cancers
+
+SHAPE, RADIUS_MM, LENGTH_MM = (146, 110, 120), 20, 40
+Z, Y, X = np.ogrid[: SHAPE[0], : SHAPE[1], : SHAPE[2]]
+ALONG, ACROSS = np.abs(Z - 73), np.hypot(Y - 50, X - 60)
+TUBE = (ACROSS < RADIUS_MM) & (ALONG < 66)
+WITHIN = ALONG < LENGTH_MM / 2
+
+
+def masses_in(lumen, *bodies):
+    """The flagged masses of a scan in fat, with (mask, HU) bodies drawn behind a lumen that has a thin wall."""
+    hu = np.where(np.hypot((Y - 55) / 52, (X - 60) / 57) < 1, -100.0, -1000.0) + 0 * Z
+    hu[ndimage.binary_dilation(lumen)] = 30
+    for mask, value in bodies:
+        hu[np.broadcast_to(mask, SHAPE)] = value
+    hu[lumen] = -1000
+    hu = ndimage.gaussian_filter(hu, 0.7) + np.random.default_rng(0).normal(0, 20, SHAPE)
+    return flagged_masses(Scan(hu.astype(np.int16), Grid((1.0, 1.0, 1.0), (0.0, 0.0, 0.0))))
+
+
+def flagged_masses(scan):
+    lumen = segment(working_volume(scan))
+    return [mass for mass in find_masses(scan, lumen, find_centreline(lumen)) if mass.score >= FLAGGED_SCORE]
+
+
+@pytest.mark.parametrize(
+    ("shape", "tumour"),
+    [
+        ("annular", WITHIN & (ACROSS > 4) & (ACROSS < 23)),
+        ("obstructing", WITHIN & (ACROSS < 23)),
+        ("saddle", WITHIN & (ACROSS > 9) & (ACROSS < 22) & (X - 60 > 0.5 * ACROSS)),
+    ],
+)
+def test_a_cancer_gets_one_mark_of_its_length(shape, tumour):
+    (mass,) = masses_in(TUBE & ~tumour, (tumour, 50))
+    assert mass.shape == shape
+    assert mass.size_mm == pytest.approx(LENGTH_MM, rel=0.12)
+    assert np.linalg.norm(np.diff(mass.ends_lps_mm, axis=0)) == pytest.approx(mass.size_mm)
+    assert mass.centre_lps_mm == pytest.approx(np.argwhere(tumour).mean(axis=0)[::-1], abs=3)
+    assert mass.covers(np.array([(75, 50, 54), (75, 50, 92), (79, 50, 25)])).tolist() == [True, True, False]
+
+
+def test_an_obstruction_with_no_gas_beyond_is_found_from_one_side():
+    tumour = (ACROSS < 22) & (Z >= 90) & (Z < 90 + LENGTH_MM)
+    (mass,) = masses_in(TUBE & (Z < 90), (tumour, 50), ((ACROSS < 5) & (Z > 90), 40))
+    assert (mass.shape, mass.size_mm) == ("obstructing", pytest.approx(LENGTH_MM, rel=0.12))
+
+
+def test_spasm_fat_an_organ_and_a_polyp_are_no_mass():
+    tapered = TUBE & (ACROSS < ALONG - 15)
+    assert masses_in(tapered, ((ALONG < 22) & (ACROSS < 6), 45)) == []
+    ring = WITHIN & (ACROSS > 4)
+    assert masses_in(TUBE & ~ring, (ring & TUBE, -90)) == []
+    assert masses_in(TUBE, ((X > 72) & (X < 105) & (abs(Y - 50) < 30), 55)) == []
+    polyp = np.sqrt(ALONG**2 + (Y - 50) ** 2 + (X - 76) ** 2) < 10
+    assert masses_in(TUBE & ~polyp, (polyp, 50)) == []
+
+
+@cache
+def long_colon():
+    rng = np.random.default_rng(0)
+    knots = np.array([(22, 52, 60, 17), (150, 48, 66, 18), (280, 52, 60, 18), (400, 48, 62, 18)], float)
+    scan = render_abdomen(folded_tube(knots, (430, 110, 130), rng), rng, fluid_share=0.15)
+    lumen = segment(working_volume(scan))
+    return scan, lumen, find_centreline(lumen)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", CANCER_SHAPES)
+def test_simulated_cancers_are_found_as_they_were_planted(shape):
+    scan, (cancer,) = plant_cancers(*long_colon(), [shape], np.random.default_rng(1))
+    (mass,) = flagged_masses(scan)
+    assert mass.size_mm == pytest.approx(cancer.size_mm, rel=0.25)
+    assert np.linalg.norm(np.subtract(mass.centre_lps_mm, cancer.centre_lps_mm)) < cancer.size_mm / 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("anatomy", ANATOMIES)
+def test_simulated_anatomy_is_no_mass(anatomy):
+    assert flagged_masses(remodel(*long_colon(), anatomy, np.random.default_rng(1)).scan) == []
