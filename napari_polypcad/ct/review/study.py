@@ -181,8 +181,9 @@ class Study:
     def doubts(self) -> list[str]:
         """Why the study may not be whole. The sentences name no file, since a file's name may be the patient's."""
         marks = [mark for stray in self.strays for marks in stray.marks.values() for mark in marks.values()]
-        is_involved = {self.reader, *self.readers}
-        if any(mark.verdict == Verdict.POLYP and mark.reader in is_involved for mark in marks):
+        if self.reader in self.readers:
+            marks = [mark for mark in marks if mark.reader == self.reader]
+        if not self.is_own_search and any(mark.verdict == Verdict.POLYP for mark in marks):
             return [
                 "A polyp is confirmed in another scan that seems to be of this patient. It is not counted, since the "
                 "files do not say whether that scan belongs to this study; open the two together to settle that."

@@ -141,10 +141,10 @@ for limit in itertools.count(1, 7):
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 def test_a_migration_that_is_killed_at_any_point_loses_nothing(released, tmp_path, monkeypatch):
-    whole = list(store.all_studies())
     subprocess.run(
         [sys.executable, "-c", _KILLED_AT_EACH_STATEMENT, released / "home", tmp_path / "killed"], check=True
     )
+    whole = list(store.all_studies())
     copies = list((tmp_path / "killed").iterdir())
     assert len(copies) > 5
     assert any((copy / "reviews.sqlite-journal").exists() for copy in copies)

@@ -216,12 +216,13 @@ def test_a_dismissal_does_not_spread_to_a_larger_lesion_at_its_place():
 
 def test_tuned_settings_outlive_the_cache_and_the_operating_point_is_the_readers_own(tmp_path, data_home):
     study = opened(path := nifti(tmp_path))
-    tuned = replace(DEFAULTS, smoothing=replace(DEFAULTS.smoothing, iterations=7))
+    lumen = replace(DEFAULTS.lumen, excluded_lps_mm=((900.0, 0.0, 0.0),))
+    tuned = replace(DEFAULTS, lumen=lumen, smoothing=replace(DEFAULTS.smoothing, iterations=7))
     key = study.positions[0].key
     store.save(changes.tuning(key, tuned) + changes.operating(study.positions[0], OperatingPoint(min_size_mm=50)))
     shutil.rmtree(data_home / "detections")
     study = opened(path)
-    assert study.positions[0].found.settings.smoothing.iterations == 7
+    assert changes.without_operating_point(study.positions[0].found.settings) == tuned
     assert (len(study.sightings), len(study.as_reader("another").sightings) >= 3) == (0, True)
 
 

@@ -2,7 +2,9 @@
 
 import json
 import os
+import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from napari_polypcad.ct.review.store.records import (
@@ -15,11 +17,24 @@ from napari_polypcad.ct.review.store.records import (
     study_groups,
 )
 from napari_polypcad.ct.review.store.tables import NO_SCAN, SCHEMA, described, read_record, write_changes
+from napari_polypcad.errors import InputError
 from napari_polypcad.storage.database import snapshot, transaction
 from napari_polypcad.storage.home import default_reader
 
 _STUDIES_A_READ = 50
 """The store is let go of between batches, so that a long export does not keep a window from saving."""
+
+
+@contextmanager
+def _reading() -> Iterator[sqlite3.Connection]:
+    """A snapshot. An old store that had to be converted in memory is then converted on disk, if it can be written."""
+    with snapshot(SCHEMA) as connection:
+        yield connection
+        is_in_memory = not connection.execute("PRAGMA database_list").fetchone()["file"]
+        is_old = is_in_memory and connection.execute("SELECT 1 FROM scans").fetchone()
+    if is_old:
+        with suppress(InputError), transaction(SCHEMA):
+            pass
 
 
 def save(changes: Sequence[Change]) -> None:
@@ -31,14 +46,14 @@ def save(changes: Sequence[Change]) -> None:
 
 def load(key: str) -> ScanRecord:
     """All that is stored of the scan with this key; an empty record if nothing is."""
-    with snapshot(SCHEMA) as connection:
+    with _reading() as connection:
         return read_record(connection, key)
 
 
 def load_studies(keys: Iterable[str], examinations: Iterable[str | None] = ()) -> dict[str, ScanRecord]:
     """By key: the records of these scans and examinations, and of every scan in a study with one of them."""
     records: dict[str, ScanRecord] = {}
-    with snapshot(SCHEMA) as connection:
+    with _reading() as connection:
 
         def scans_of(examination: str | None) -> list[str]:
             query = "SELECT key FROM scans WHERE examination = ? AND examination != ''"
@@ -54,14 +69,14 @@ def load_studies(keys: Iterable[str], examinations: Iterable[str | None] = ()) -
 
 def scans_of_patient(patient: str) -> list[ScanRecord]:
     """Those with this patient hash whose examination is not known."""
-    with snapshot(SCHEMA) as connection:
+    with _reading() as connection:
         query = "SELECT key FROM scans WHERE patient = ? AND coalesce(examination, '') = ''"
         return [read_record(connection, key) for (key,) in connection.execute(query, (patient,)).fetchall()]
 
 
 def outlines() -> list[list[ScanRecord]]:
     """Each stored study's records, the last opened first, with no marks and no facts but their links. It is quick."""
-    with snapshot(SCHEMA) as connection:
+    with _reading() as connection:
         scans = connection.execute("SELECT key, name, path, patient, examination FROM scans ORDER BY opened DESC")
         by_key = {row["key"]: described(row) for row in scans}
         links = connection.execute("SELECT scan, name, value FROM statements WHERE name GLOB ?", (SAME_STUDY + "*",))
@@ -75,7 +90,7 @@ def change_stamps() -> dict[str, str]:
     """For each scan's key, a text that changes whenever its marks or facts do."""
     query = """SELECT key, printf('%s %d %d', opened, (SELECT max(number) FROM marks WHERE scan = key),
         (SELECT max(rowid) FROM statements WHERE scan = key)) FROM scans"""
-    with snapshot(SCHEMA) as connection:
+    with _reading() as connection:
         return dict(map(tuple, connection.execute(query)))
 
 
@@ -83,7 +98,7 @@ def all_studies(among: Sequence[Sequence[ScanRecord]] | None = None) -> Iterator
     """The whole records of these `outlines`, or of all. Only a few are in memory at a time."""
     groups = outlines() if among is None else among
     for start in range(0, len(groups), _STUDIES_A_READ):
-        with snapshot(SCHEMA) as connection:
+        with _reading() as connection:
             part = groups[start : start + _STUDIES_A_READ]
             batch = [[read_record(connection, record.key) for record in group] for group in part]
         yield from batch
@@ -111,5 +126,5 @@ def save_coverage(key: str, reader: str, seen: bytes) -> None:
 
 def load_coverage(key: str) -> dict[str, bytes]:
     """By reader."""
-    with snapshot(SCHEMA) as connection:
+    with _reading() as connection:
         return dict(map(tuple, connection.execute("SELECT reader, seen FROM coverage WHERE scan = ?", (key,))))

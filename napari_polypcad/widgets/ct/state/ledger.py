@@ -7,8 +7,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_polypcad.ct.review import store
 from napari_polypcad.ct.review.membership import records_around
-from napari_polypcad.ct.review.store import Change, MarkEdit, ScanRecord, Statement
-from napari_polypcad.ct.review.store.summary import SUMMARY
+from napari_polypcad.ct.review.store import SHARED, Change, MarkEdit, ScanRecord, Statement
 from napari_polypcad.widgets.jobs import failure_message
 from napari_polypcad.widgets.store_queue import StoreQueue
 
@@ -47,7 +46,7 @@ class Ledger(QObject):
     def unsaved(self) -> list[Change]:
         """The readers' own work that the store has refused so far."""
         said = [change for change in self._pending if isinstance(change, MarkEdit | Statement)]
-        return [change for change in said if getattr(change, "name", "") != SUMMARY] if self.trouble else []
+        return [change for change in said if change.reader != SHARED] if self.trouble else []
 
     def follow(self, keys: Collection[str], records: Mapping[str, ScanRecord]) -> None:
         """Keep up with these scans' studies from now on. `records` were read a while ago, so those here come first."""

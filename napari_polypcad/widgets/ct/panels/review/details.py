@@ -70,7 +70,7 @@ class Details(QWidget):
         }
         self.comment = CommentField(session)
         self.more = button("More", "Pair this mark by hand, drop its caliper size, or delete it", lambda: None)
-        self.menu = QMenu(self)
+        self.menu, self._partners = QMenu(self), QMenu("Same lesion as", self)
         self.menu.aboutToShow.connect(self.fill_menu)
         self.more.setMenu(self.menu)
         layout = QGridLayout(self)
@@ -101,7 +101,8 @@ class Details(QWidget):
     def fill_menu(self) -> None:
         self.menu.clear()
         study, current, verdicts = self.session.study, self.session.current, self.session.verdicts
-        partners = QMenu("Same lesion as", self.menu)
+        partners = self._partners
+        partners.clear()
         if study and current:
             own = study.lesion_of(current).key
             others = [s for s in study.sightings if s.row.key not in own and s.mark.verdict != Verdict.FALSE]

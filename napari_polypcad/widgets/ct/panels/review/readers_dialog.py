@@ -38,9 +38,14 @@ def _swatch(verdict: Verdict) -> QIcon:
 class ReadersDialog(QDialog):
     @classmethod
     def opened(cls, parent: QWidget, session: Session) -> "ReadersDialog":
-        dialog = cls(parent, session)
+        """The window's one such dialog, in front."""
+        window = parent.window() or parent
+        dialog = window.findChild(cls)
+        if dialog is None or dialog.session is not session or not dialog.isVisible():
+            dialog = cls(parent, session)
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.show()
+        dialog.raise_()
         return dialog
 
     def __init__(self, parent: QWidget, session: Session) -> None:
