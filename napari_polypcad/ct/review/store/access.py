@@ -26,7 +26,7 @@ _STUDIES_A_READ = 50
 
 
 @contextmanager
-def _reading() -> Iterator[sqlite3.Connection]:
+def _snapshot() -> Iterator[sqlite3.Connection]:
     """A snapshot. An old store that had to be converted in memory is then converted on disk, if it can be written."""
     with snapshot(SCHEMA) as connection:
         yield connection
@@ -46,14 +46,14 @@ def save(changes: Sequence[Change]) -> None:
 
 def load(key: str) -> ScanRecord:
     """All that is stored of the scan with this key; an empty record if nothing is."""
-    with _reading() as connection:
+    with _snapshot() as connection:
         return read_record(connection, key)
 
 
 def load_studies(keys: Iterable[str], examinations: Iterable[str | None] = ()) -> dict[str, ScanRecord]:
     """By key: the records of these scans and examinations, and of every scan in a study with one of them."""
     records: dict[str, ScanRecord] = {}
-    with _reading() as connection:
+    with _snapshot() as connection:
 
         def scans_of(examination: str | None) -> list[str]:
             query = "SELECT key FROM scans WHERE examination = ? AND examination != ''"
@@ -69,14 +69,14 @@ def load_studies(keys: Iterable[str], examinations: Iterable[str | None] = ()) -
 
 def scans_of_patient(patient: str) -> list[ScanRecord]:
     """Those with this patient hash whose examination is not known."""
-    with _reading() as connection:
+    with _snapshot() as connection:
         query = "SELECT key FROM scans WHERE patient = ? AND coalesce(examination, '') = ''"
         return [read_record(connection, key) for (key,) in connection.execute(query, (patient,)).fetchall()]
 
 
 def outlines() -> list[list[ScanRecord]]:
     """Each stored study's records, the last opened first, with no marks and no facts but their links. It is quick."""
-    with _reading() as connection:
+    with _snapshot() as connection:
         scans = connection.execute("SELECT key, name, path, patient, examination FROM scans ORDER BY opened DESC")
         by_key = {row["key"]: described(row) for row in scans}
         links = connection.execute("SELECT scan, name, value FROM statements WHERE name GLOB ?", (SAME_STUDY + "*",))
@@ -90,7 +90,7 @@ def change_stamps() -> dict[str, str]:
     """For each scan's key, a text that changes whenever its marks or facts do."""
     query = """SELECT key, printf('%s %d %d', opened, (SELECT max(number) FROM marks WHERE scan = key),
         (SELECT max(rowid) FROM statements WHERE scan = key)) FROM scans"""
-    with _reading() as connection:
+    with _snapshot() as connection:
         return dict(map(tuple, connection.execute(query)))
 
 
@@ -98,7 +98,7 @@ def all_studies(among: Sequence[Sequence[ScanRecord]] | None = None) -> Iterator
     """The whole records of these `outlines`, or of all. Only a few are in memory at a time."""
     groups = outlines() if among is None else among
     for start in range(0, len(groups), _STUDIES_A_READ):
-        with _reading() as connection:
+        with _snapshot() as connection:
             part = groups[start : start + _STUDIES_A_READ]
             batch = [[read_record(connection, record.key) for record in group] for group in part]
         yield from batch
@@ -126,5 +126,5 @@ def save_coverage(key: str, reader: str, seen: bytes) -> None:
 
 def load_coverage(key: str) -> dict[str, bytes]:
     """By reader."""
-    with _reading() as connection:
+    with _snapshot() as connection:
         return dict(map(tuple, connection.execute("SELECT reader, seen FROM coverage WHERE scan = ?", (key,))))
