@@ -7,7 +7,9 @@ from napari_polypcad.ct.reporting.categories import confirmed_lesions, open_lesi
 from napari_polypcad.ct.reporting.unseen import unseen_segments
 from napari_polypcad.ct.reporting.wording import counted, label_of, listed, sentence_case
 from napari_polypcad.ct.review.marks import Verdict
+from napari_polypcad.ct.review.rows import MarkRow
 from napari_polypcad.ct.review.study import Study
+from napari_polypcad.ct.settings import DEFAULTS
 
 
 def of_the_wall(study: Study) -> list[str]:
@@ -42,6 +44,11 @@ def _of_the_review(study: Study) -> Iterator[str]:
             yield f"The positions place finding {number} in different segments: {listed(segments)}."
 
 
+def _is_hidden_by_tuning(row: MarkRow) -> bool:
+    candidate = row.candidate
+    return bool(candidate and not row.is_listed and DEFAULTS.operating_point.flags(candidate.score, candidate.size_mm))
+
+
 def _of_the_scans(study: Study) -> Iterator[str]:
     if len(study.acquisitions) == 1:
         yield "Only one position was read."
@@ -51,6 +58,8 @@ def _of_the_scans(study: Study) -> Iterator[str]:
             yield f"{label}: not searched for polyps."
         if position.scan is None:
             yield f"{label}: the files are out of reach. Its stored findings count, but have no pictures."
+        if hidden := sum(map(_is_hidden_by_tuning, position.rows)):
+            yield f"{label}: stricter settings hid {counted(hidden, 'mark')} that the defaults would show."
         yield from (f"{label}: {note}" for note in position.notes)
 
 

@@ -8,6 +8,8 @@ from napari_polypcad.ct.reporting.wording import label_of
 from napari_polypcad.ct.review.position import Position
 from napari_polypcad.ct.review.study import Study
 
+_MAY_BE_MISSED = "may be missed"
+"""What the notes on such a scan say. Notes are stored, so they tell even when its files are out of reach."""
 _OPPOSITES = ({"supine", "prone"}, {"left decubitus", "right decubitus"})
 _MOST_FLUID_IN_OPPOSITES = 0.6
 """Fluid lies on opposite walls in opposite positions, so their shares would have to add up to 1 to hide any wall
@@ -32,6 +34,11 @@ def _turning_over_clears(rows: list[tuple[Position, SegmentQuality]]) -> bool:
         postures <= under_fluid.keys() and sum(under_fluid[each] for each in postures) <= _MOST_FLUID_IN_OPPOSITES
         for postures in _OPPOSITES
     )
+
+
+def is_too_coarse(study: Study) -> bool:
+    """Whether every position has slices too thick, or values too clipped, to rule a polyp out."""
+    return all(any(_MAY_BE_MISSED in note for note in position.notes) for position in study.acquisitions)
 
 
 def searched_share(position: Position) -> float | None:

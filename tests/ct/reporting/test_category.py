@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from napari_polypcad.ct.reading import read_scan
 from napari_polypcad.ct.reporting.categories import category_of, confirmed_lesions, is_called_mass, size_of, whole_mm
 from napari_polypcad.ct.reporting.model import build_report, report_record
 from napari_polypcad.ct.reporting.suggestion import suggest
@@ -14,6 +15,8 @@ from napari_polypcad.ct.review import changes
 from napari_polypcad.ct.review.changes import commit
 from napari_polypcad.ct.review.opening import stored_studies
 from napari_polypcad.ct.review.position import ScanData
+from napari_polypcad.ct.scan import Scan
+from napari_polypcad.ct.settings import OperatingPoint
 from tests.commands import records, run
 from tests.reported import (
     POSTURES,
@@ -24,9 +27,11 @@ from tests.reported import (
     opened,
     row_of,
     save_position,
+    scan_in,
     study_with,
     with_marks,
 )
+from tests.scans import save_nifti
 
 
 def read(supine, words, prone=None, **options):
@@ -130,6 +135,27 @@ def test_c1_needs_the_whole_wall_in_one_position_or_another(prone, along_centrel
     report = build_report(study_with([], prone, **along_centreline))
     assert report.suggestion.category == category
     assert any("Not fully seen" in sentence for sentence in report.limitations) == (category != "C1")
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda scan: replace(scan, hu=scan.hu.clip(None, 240)),
+        lambda scan: Scan(scan.hu[::5], replace(scan.grid, spacing_mm=(5.0, 1.0, 1.0))),
+    ],
+    ids=["clipped", "thick"],
+)
+def test_a_scan_in_which_polyps_may_be_missed_is_not_c1(tmp_path, spoil):
+    notes = read_scan(save_nifti(tmp_path / "scan.nii", spoil(scan_in("supine")))).notes
+    spoilt = replace(with_marks("supine", []), notes=notes)
+    assert suggest(with_detection(study_with([]), spoilt)).category is None
+    assert suggest(with_detection(study_with([], []), spoilt)).category == "C1"
+
+
+def test_marks_that_a_stricter_threshold_hides_are_a_limitation():
+    study = study_with([8, 4], [])
+    study = study.after(changes.operating(study.positions[0], OperatingPoint(min_size_mm=6)))
+    assert "Supine: stricter settings hid 1 mark that the defaults would show." in build_report(study).limitations
 
 
 def test_a_position_that_is_not_searched_holds_the_category_back():

@@ -23,7 +23,7 @@ from napari_polypcad.ct.review.position import ScanData
 from napari_polypcad.errors import InputError
 from tests.commands import run
 from tests.reported import adding, confirmation, judged, judging, opened, row_of, save_position, scan_in, study_with
-from tests.scans import save_nifti
+from tests.scans import ct_slice, save_nifti, save_slices
 
 pytestmark = pytest.mark.slow
 COMMENT = "<script>alert(1)</script> & <b>Zoë 第二行"
@@ -148,6 +148,64 @@ def test_the_dicom_pdf_holds_the_report(tmp_path, reviewed):
     assert (document.PatientID, document.StudyDate) == ("SECRET-4711", "20240305")
 
 
+def errors_of(path):
+    said = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace").stderr
+    return [line for line in said.splitlines() if line.startswith("Error")], said
+
+
+def coronal_slices(scan):
+    (down_mm, _, across_mm), top = scan.grid.spacing_mm, len(scan.hu) - 1
+    return [
+        ct_slice(scan.hu[::-1, n], scan.grid.to_lps([top, n, 0]), down=(0, 0, -1), spacing=(down_mm, across_mm))
+        for n in range(scan.hu.shape[1])
+    ]
+
+
+def enhanced_file(scan):
+    def item(**tags):
+        (dataset := pydicom.Dataset()).update(tags)
+        return [dataset]
+
+    dataset = ct_slice(scan.hu[::-1], (0, 0, 0), SOPClassUID=pydicom.uid.EnhancedCTImageStorage)
+    del dataset.ImagePositionPatient, dataset.ImageOrientationPatient, dataset.PixelSpacing
+    dataset.SharedFunctionalGroupsSequence = item(
+        PlaneOrientationSequence=item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0]),
+        PixelMeasuresSequence=item(PixelSpacing=list(scan.grid.spacing_mm[1:])),
+    )
+    corners = [scan.grid.to_lps([k, 0, 0]).tolist() for k in reversed(range(len(scan.hu)))]
+    dataset.PerFrameFunctionalGroupsSequence = [
+        item(PlanePositionSequence=item(ImagePositionPatient=corner))[0] for corner in corners
+    ]
+    return [dataset]
+
+
+@needs_dciodvfy
+@pytest.mark.parametrize("store_as", [coronal_slices, enhanced_file])
+def test_sr_and_seg_follow_the_scans_own_frames(tmp_path, store_as):
+    save_position(tmp_path, "supine", dicom=False)
+    study = review(opened(save_slices(tmp_path / "other", store_as(scan_in("supine")))))
+    report, centre = build_report(study), row_of(study, 0, 0).centre_lps_mm
+    (seg,), (sr,) = export(tmp_path / "a.seg.dcm", report), export(tmp_path / "a.dcm", report)
+    assert errors_of(seg)[0] == errors_of(sr)[0] == []
+    polyp = highdicom.seg.segread(seg).get_volume(segment_numbers=[2], combine_segments=True)
+    assert np.linalg.norm(polyp.map_indices_to_reference(np.argwhere(polyp.array)).mean(axis=0) - centre) < 2
+    group = highdicom.sr.srread(sr).content.get_planar_roi_measurement_groups()[0]
+    (image,) = group.get_measurements(codes.SCT.Diameter)[0].referenced_images
+    scan = study.positions[0].scan
+    if store_as is enhanced_file:
+        assert image.referenced_frame_numbers == [len(scan.hu) - round(scan.grid.to_index(centre)[0])]
+    else:
+        header = next(each for each in scan.headers if each.SOPInstanceUID == image.referenced_sop_instance_uid)
+        assert header.ImagePositionPatient[1] == pytest.approx(centre[1], abs=0.5)
+
+
+@needs_dciodvfy
+def test_dicom_outputs_of_a_real_series_pass_dciodvfy(tmp_path, shared):
+    report = build_report(review(opened(shared / "data" / "ct" / "c_pelvis_dicom.zip")))
+    for name in ("a.dcm", "a.seg.dcm", "a.pdf.dcm"):
+        assert errors_of(*export(tmp_path / name, report))[0] == []
+
+
 @needs_dciodvfy
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("has_findings", [True, False])
@@ -159,9 +217,8 @@ def test_all_dicom_outputs_pass_dciodvfy_though_the_headers_are_untidy(tmp_path,
     report = build_report(study, anonymous=not has_findings)
     for name, kind in (("a.dcm", "Comprehensive3DSR"), ("a.seg.dcm", "Segmentation"), ("a.pdf.dcm", "EncapsulatedPDF")):
         for path in export(tmp_path / name, report):
-            said = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace").stderr
-            assert kind in said
-            assert [line for line in said.splitlines() if line.startswith("Error")] == []
+            errors, said = errors_of(path)
+            assert (errors, kind in said) == ([], True)
             if has_findings:
                 written = pydicom.dcmread(path)
                 assert [written.get(keyword) for keyword in UNTIDY] == ["", "", "101500", "20240305"]

@@ -62,6 +62,7 @@ class Worklist(QObject):
         self._searcher = Searcher()
         self._ahead: tuple[ListedStudy | None, list[Scan] | None] = None, None
         self._reader = session.readers.name
+        self.table.hides_unread_marks = session.readers.is_second_reader
         self._following = delayed(self, self._follow_session)
         for worker in (self.lister, self.namer):
             worker.failed.connect(session.said)
@@ -95,7 +96,8 @@ class Worklist(QObject):
     def _follow_reader(self) -> None:
         if self.paths and self.session.readers.name != self._reader:
             self.open_paths(self.paths)
-        self._renew()
+        self.table.hides_unread_marks = self.session.readers.is_second_reader
+        self.table.renew()
 
     def _follow_session(self) -> None:
         session = self.session
@@ -107,12 +109,11 @@ class Worklist(QObject):
                 # With only one of its positions open, the store knows more of a study than the window does.
                 if (standing := standing_of(each, [studies[own[0].key] for own in parts])).is_searched:
                     self.table.standings[each] = standing
+            self.table.renew(found)
         self._renew()
 
     def _renew(self) -> None:
         self.work_ahead()
-        self.table.hides_unread_marks = self.session.readers.is_second_reader
-        self.table.renew()
         self.changed.emit()
 
     def study_at(self, shown_row: int) -> ListedStudy:
@@ -171,11 +172,13 @@ class Worklist(QObject):
             self.table.searching = None
             if isinstance(result, str):
                 self.table.troubles[listed] = result
-            elif reader == self._reader and listed is not self.current:
+            elif reader == self._reader and not self.table.standing(listed).is_searched:
                 self.table.standings[listed] = result
+            self.table.renew([listed])
             self._renew()
 
         self.table.searching = listed
+        self.table.renew([listed])
         self.searching.start(work, done)
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """The worklist's rows, as Qt's views take them."""
 
+from collections.abc import Iterable
 from html import escape
 from typing import Any
 
@@ -11,7 +12,7 @@ from napari_polypcad.ct.batch.worklist.standing import Standing
 from napari_polypcad.ct.scan import Details
 
 COLUMNS = ("Patient", "ID", "Date", "Positions", "Searched", "Marks", "Read by", "Category", "Place")
-_NO_PARENT = QModelIndex()
+_NO_PARENT, _NO_DETAILS, _NOT_STORED = QModelIndex(), Details(), Standing()
 
 
 class WorklistTable(QAbstractTableModel):
@@ -35,13 +36,16 @@ class WorklistTable(QAbstractTableModel):
         self.standings, self.details, self.troubles, self.searching = standings, {}, {}, None
         self.endResetModel()
 
-    def renew(self) -> None:
-        """Show what has changed in the standings, details or troubles."""
-        if self.studies:
-            self.dataChanged.emit(self.index(0, 0), self.index(len(self.studies) - 1, len(COLUMNS) - 1))
+    def renew(self, studies: Iterable[ListedStudy] | None = None) -> None:
+        """Show what has changed of these studies, or of all. Each row that is named is sorted and filtered again."""
+        last = len(COLUMNS) - 1
+        if studies is None and self.studies:
+            self.dataChanged.emit(self.index(0, 0), self.index(len(self.studies) - 1, last))
+        for row in (self.studies.index(study) for study in studies or () if study in self.studies):
+            self.dataChanged.emit(self.index(row, 0), self.index(row, last))
 
     def standing(self, study: ListedStudy) -> Standing:
-        return self.standings.get(study, Standing())
+        return self.standings.get(study, _NOT_STORED)
 
     def _searched(self, study: ListedStudy) -> str:
         if study is self.searching:
@@ -49,7 +53,7 @@ class WorklistTable(QAbstractTableModel):
         return "failed" if study in self.troubles else "yes" if self.standing(study).is_searched else "no"
 
     def _cell(self, study: ListedStudy, column: str) -> object:
-        details, standing = self.details.get(study, Details()), self.standing(study)
+        details, standing = self.details.get(study, _NO_DETAILS), self.standing(study)
         match column:
             case "Patient":
                 return details.patient_name or ("" if study.sources[0].series else study.name)

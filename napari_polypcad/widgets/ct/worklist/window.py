@@ -9,7 +9,6 @@ from qtpy.QtWidgets import QAbstractItemView, QDialog, QLineEdit, QTreeView, QVB
 from napari_polypcad.ct.reporting.wording import counted
 from napari_polypcad.widgets.controls import button, check_box, row, text_label
 from napari_polypcad.widgets.ct.worklist.state import Worklist
-from napari_polypcad.widgets.ct.worklist.table import COLUMNS
 
 _WIDTHS = (190, 110, 95, 115, 80, 60, 130, 80)
 _ERRORS_SHOWN = 3
@@ -31,8 +30,8 @@ class WorklistWindow(QDialog):
         self.view.setRootIsDecorated(False)
         self.view.setUniformRowHeights(True)
         self.view.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
+        self.view.sortByColumn(-1, Qt.SortOrder.AscendingOrder)  # as listed, until a column is clicked
         self.view.setSortingEnabled(True)
-        self.view.sortByColumn(COLUMNS.index("Place"), Qt.SortOrder.AscendingOrder)
         for column, width in enumerate(_WIDTHS):
             self.view.setColumnWidth(column, width)
         self.view.activated.connect(self._open)
