@@ -28,7 +28,7 @@ from napari_polypcad.ct.reporting.analysis.lesion_table import write_lesion_tabl
 from napari_polypcad.ct.reporting.conclusions import CATEGORY, confirming
 from napari_polypcad.ct.review import changes, store
 from napari_polypcad.ct.review.marks import Verdict
-from napari_polypcad.ct.review.opening import describe
+from napari_polypcad.ct.review.membership import describe
 from napari_polypcad.ct.review.position import ScanData
 from napari_polypcad.ct.review.store.tables import SCHEMA, write_difference
 from napari_polypcad.ct.review.study import Study

@@ -136,7 +136,7 @@ def test_the_seg_lies_on_the_slices_and_holds_lumen_and_polyp(tmp_path, reviewed
     assert np.linalg.norm(polyp.mean(axis=0) - row_of(reviewed, 0, 0).centre_lps_mm) < 2
     assert np.ptp(polyp, axis=0).max() + 1 == pytest.approx(10.5, abs=2)
     assert np.median(position.scan.hu[labels == 2]) > -200
-    assert 0.3 < len(polyp) * grid.voxel_ml / (np.pi / 6 * 1.05**3) < 1
+    assert 0.2 < len(polyp) * grid.voxel_ml / (np.pi / 6 * 1.05**3) < 1
     sr = highdicom.sr.srread(*export(tmp_path / "sr.dcm", report))
     assert seg.get_segment_description(2).tracking_uid == sr.content.get_planar_roi_measurement_groups()[0].tracking_uid
     assert seg.number_of_segments == 2

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from napari_polypcad.ct.batch.worklist import standing
@@ -6,6 +8,7 @@ from napari_polypcad.ct.batch.worklist.standing import Standing, standings
 from napari_polypcad.ct.review.changes import commit
 from tests.commands import records, run
 from tests.reported import confirmation, judged, opened, save_position
+from tests.scans import axial_slices, save_slices, tiny_scan
 
 pytestmark = pytest.mark.slow
 
@@ -46,6 +49,20 @@ def test_a_standing_is_remembered_until_its_review_changes(tmp_path, monkeypatch
     assert len(worked_out) == 2
     commit(study, judged(study, "u"))
     assert standing_at(folder, "tester").category is None
+
+
+def test_patients_whom_an_anonymiser_gave_one_identity_are_listed_apart(tmp_path):
+    for number in (1, 2):
+        for position in ("HFS", "HFP"):
+            tags = {"PatientPosition": position, "SeriesInstanceUID": f"1.2.{number}.{len(position.strip('S'))}"}
+            save_slices(tmp_path / "all" / f"patient {number}" / position, axial_slices(tiny_scan(), **tags))
+    listed, _ = list_studies([tmp_path / "all"])
+    assert [(each.location.name, each.positions) for each in listed] == [
+        (f"patient {number}", ["supine", "prone"]) for number in (1, 2)
+    ]
+    shutil.make_archive(tmp_path / "all" / "patient 1", "zip", tmp_path / "all" / "patient 1")
+    shutil.rmtree(tmp_path / "all" / "patient 2")
+    assert len(list_studies([tmp_path / "all"])[0]) == 1
 
 
 def test_the_command_searches_ahead_and_counts_volume_files_of_one_name_together(tmp_path):

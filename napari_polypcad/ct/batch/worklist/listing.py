@@ -1,11 +1,14 @@
 """The studies in a folder, known from their headers alone."""
 
-from collections.abc import Iterable
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from napari_polypcad.ct.reading import ScanSource, group_studies, one_per_position, search
+from napari_polypcad.ct.reading.names import one_way
 from napari_polypcad.ct.scan import Details
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
@@ -22,10 +25,13 @@ def place_of(source: ScanSource) -> ScanPlace:
 class ListedStudy:
     sources: tuple[ScanSource, ...]
     """The best series of each position, supine first."""
+    key: str
+    """The files' `study_key`, unless other patients' files have it too."""
 
-    @property
-    def key(self) -> str:
-        return self.sources[0].study_key
+    @cached_property
+    def location(self) -> Path:
+        """The innermost folder that holds all its scans; for one scan, that scan's."""
+        return Path(os.path.commonpath([source.location.absolute() for source in self.sources]))
 
     @cached_property
     def places(self) -> list[ScanPlace]:
@@ -48,6 +54,26 @@ class ListedStudy:
             return Details()
 
 
+def _told_apart(group: list[ScanSource]) -> Iterator[ListedStudy]:
+    """Some anonymisers give all patients one name and one study UID. One series number in two places shows that."""
+    places = defaultdict(set)
+    for source in group:
+        if source.series:
+            # A zip beside the folder that it was unpacked into is one place.
+            place = Path(str(source.location.absolute()).removesuffix(".zip"))
+            places[source.series.stack.number, source.position].add(place)
+    rivals = [own for own in places.values() if len(own) > 1 and Path(os.path.commonpath(own)) not in own]
+    if not rivals:
+        yield ListedStudy(tuple(one_per_position(group)), group[0].study_key)
+        return
+    depth = len(Path(os.path.commonpath(rivals[0])).parts) + 1
+    by_folder = defaultdict(list)
+    for source in group:
+        by_folder[source.location.absolute().parts[:depth]].append(source)
+    for folder, own in by_folder.items():
+        yield ListedStudy(tuple(one_per_position(own)), one_way(own[0].study_key, *folder))
+
+
 def list_studies(paths: Iterable[Path], progress: Progress = silent) -> tuple[list[ListedStudy], list[InputError]]:
     """Find the studies at or beneath `paths`.
 
@@ -62,4 +88,4 @@ def list_studies(paths: Iterable[Path], progress: Progress = silent) -> tuple[li
         What could not be read.
     """
     sources, errors = search(paths, progress, remember=True)
-    return [ListedStudy(tuple(one_per_position(group))) for group in group_studies(sources)], errors
+    return [study for group in group_studies(sources) for study in _told_apart(group)], errors

@@ -7,7 +7,8 @@ import psutil
 
 from napari_polypcad.ct.reading import ScanSource
 from napari_polypcad.ct.review import store
-from napari_polypcad.ct.review.opening import describe, keep_search, searched
+from napari_polypcad.ct.review.membership import describe
+from napari_polypcad.ct.review.opening import keep_search, searched
 from napari_polypcad.ct.review.position import ScanData
 from napari_polypcad.errors import InputError
 from napari_polypcad.parallel.cores import thread_count, thread_limits

@@ -16,6 +16,12 @@ Records = Sequence[ScanRecord]
 """Those of one stored study."""
 
 
+def _is_of_another_examination(record: ScanRecord, listed: ListedStudy) -> bool:
+    """A path such as a CD drive's holds one patient after another."""
+    source = listed.sources[0]
+    return bool(source.series and record.examination and not record.examination.startswith(source.study_key))
+
+
 def matched(listed: Sequence[ListedStudy], stored: Iterable[Records]) -> dict[ListedStudy, list[Records]]:
     """For each listed study that is stored, the stored ones that it stands for.
 
@@ -27,10 +33,9 @@ def matched(listed: Sequence[ListedStudy], stored: Iterable[Records]) -> dict[Li
     found: dict[ListedStudy, list[Records]] = {}
     for records in stored:
         for record in records:
-            if record.examination:
-                each = by_key.get(record.examination)
-            else:
-                each = by_place.pop((record.path, record.name), None)
+            each = by_place.pop((record.path, record.name), None)
+            if each is None or _is_of_another_examination(record, each):
+                each = by_key.get(record.examination or "")
             if each and records not in found.setdefault(each, []):
                 found[each].append(records)
     return found
@@ -52,10 +57,11 @@ def true_polyps(table: Path, listed: Sequence[ListedStudy] | None) -> TruePolyps
     """Read a table of true polyps, as for training, and find its scans in the store."""
     keys: dict[ScanPlace, str] = {}
     for record in (record for records in store.outlines() for record in records):
+        keys.setdefault((record.path, record.name), record.key)
         keys.setdefault((record.examination or record.path, record.name), record.key)
     known = {}
     for truth in read_annotations(table, [source for each in listed or () for source in each.sources]):
         source = truth.source
-        if key := keys.get((source.study_key, source.description)) or keys.get(place_of(source)):
+        if key := keys.get(place_of(source)) or keys.get((source.study_key, source.description)):
             known[key] = truth.polyps
     return known

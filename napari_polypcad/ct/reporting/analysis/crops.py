@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
+from napari_polypcad.ct.reporting.analysis.lesion_table import lesions_to_export
 from napari_polypcad.ct.reporting.analysis.summary import reason_of
 from napari_polypcad.ct.reporting.geometry import write_nifti
-from napari_polypcad.ct.review.consensus import Comparison, compare
+from napari_polypcad.ct.review.consensus import Comparison
 from napari_polypcad.ct.review.lesions import Sighting
 from napari_polypcad.ct.review.marks import Verdict
-from napari_polypcad.ct.review.opening import find_again
+from napari_polypcad.ct.review.membership import find_again
 from napari_polypcad.ct.review.study import Study
 from napari_polypcad.ct.scan import UNSEEN, Grid, Scan, triple
 from napari_polypcad.errors import InputError
@@ -66,7 +67,7 @@ def _labels(study: Study, number: int, comparison: Comparison, sighting: Sightin
 
 def _judged_by_scan(study: Study) -> dict[str, list[tuple[Sighting, dict[str, object]]]]:
     judged: dict[str, list[tuple[Sighting, dict[str, object]]]] = {}
-    for number, comparison in enumerate(compare(study), 1):
+    for number, comparison in enumerate(lesions_to_export(study), 1):
         for sighting in comparison.sightings:
             # A reader may confirm a polyp and dismiss what was taken for it in the other position.
             is_dismissed_here = sighting.mark.verdict == Verdict.FALSE and comparison.agreed == Verdict.POLYP

@@ -77,8 +77,13 @@ def _of_reading(view: Study) -> Row:
     }
 
 
+def lesions_to_export(study: Study) -> list[Comparison]:
+    """Those that are flagged, or of which anyone has said anything. Their order gives their numbers."""
+    return [each for each in compare(study) if each.flagged or each.by_reader or each.consensus]
+
+
 def _rows_of_study(study: Study) -> Iterator[Row]:
-    comparisons = compare(study)
+    comparisons = lesions_to_export(study)
     has_consensus = any(comparison.consensus for comparison in comparisons)
     for reader in [*study.readers, *[CONSENSUS] * has_consensus]:
         view = study.as_reader(reader)

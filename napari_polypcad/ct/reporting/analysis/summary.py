@@ -115,7 +115,7 @@ def summarise(studies: Iterable[Study], true_polyps: TruePolyps | None = None) -
         categories.add({reader: each.category for reader, each in confirmations.items() if each})
         finished = {reader for reader, view in views.items() if has_judged_all(view)}
         comparisons = compare(study)
-        for comparison in comparisons:
+        for comparison in (each for each in comparisons if each.by_reader):
             verdicts.add(_ratings_of(comparison, finished))
             disputed += comparison.is_disputed and comparison.consensus is None
         detector.add(truth, [[each] for comparison in comparisons for each in comparison.sightings if each.row.flagged])

@@ -4,7 +4,6 @@ import highdicom as hd
 import numpy as np
 import pydicom
 from pydicom.sr.codedict import codes
-from pydicom.valuerep import DS
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
@@ -85,16 +84,28 @@ def _description(number: int, finding: Finding | None) -> hd.seg.SegmentDescript
     )
 
 
-def _with_geometry(image: pydicom.Dataset, header: pydicom.Dataset, thickness_mm: float) -> pydicom.Dataset:
+def _with_geometry(
+    image: pydicom.Dataset, header: pydicom.Dataset, measures: hd.PixelMeasuresSequence
+) -> pydicom.Dataset:
+    """The stand-in for a file, with the planes of its frames."""
     image.Modality, image.Rows, image.Columns, image.PositionReferenceIndicator = "CT", header.Rows, header.Columns, ""
-    if is_enhanced(header):
-        for keyword in ("NumberOfFrames", "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
-            setattr(image, keyword, header.get(keyword))
-    else:
-        for keyword in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"):
-            setattr(image, keyword, [DS(value, auto_format=True) for value in numbers_of(header, keyword)])
-        image.SliceThickness = thickness_mm
+    orientation = hd.PlaneOrientationSequence("PATIENT", numbers_of(header, "ImageOrientationPatient"))
+    planes = [hd.PlanePositionSequence("PATIENT", corner) for corner in references.frame_corners(header).tolist()]
+    if not is_enhanced(header):
+        for item in (orientation[0], measures[0], planes[0][0]):
+            image.update(item)
+        return image
+    image.NumberOfFrames = len(planes)
+    image.SharedFunctionalGroupsSequence = [_item(PlaneOrientationSequence=orientation, PixelMeasuresSequence=measures)]
+    image.PerFrameFunctionalGroupsSequence = [_item(PlanePositionSequence=plane) for plane in planes]
     return image
+
+
+def _item(**sequences: pydicom.Sequence) -> pydicom.Dataset:
+    item = pydicom.Dataset()
+    for keyword, sequence in sequences.items():
+        setattr(item, keyword, sequence)
+    return item
 
 
 def segmentation(report: Report, position: Position, progress: Progress = silent) -> pydicom.Dataset:
@@ -121,17 +132,19 @@ def segmentation(report: Report, position: Position, progress: Progress = silent
         progress("Labelling slices", done / len(kept))
         labels[done] = _labels(position.found.wall, lesions, corner + in_plane_mm)
 
-    step_mm = round(position.scan.grid.spacing_mm[0], 4)
+    across_slices = int(np.abs(np.cross(*references.pixel_steps(first))).argmax())
+    step_mm = round(position.scan.grid.spacing_mm[::-1][across_slices], 4)
     thickness_mm = number_of(first, "SliceThickness", 0) or step_mm
+    measures = hd.PixelMeasuresSequence(numbers_of(first, "PixelSpacing"), thickness_mm)
     images = references.images_of(position, anonymous=report.anonymous)
-    images = [_with_geometry(image, header, thickness_mm) for image, header in zip(images, headers, strict=True)]
+    images = [_with_geometry(image, header, measures) for image, header in zip(images, headers, strict=True)]
     is_classic = len(images) == len(corners)
     return hd.seg.Segmentation(
         source_images=[images[n] for n in kept] if is_classic else images[:1],
         further_source_images=None if is_classic else images[1:],
         pixel_array=labels,
         plane_positions=[hd.PlanePositionSequence("PATIENT", corner) for corner in corners[kept].tolist()],
-        pixel_measures=hd.PixelMeasuresSequence(numbers_of(first, "PixelSpacing"), thickness_mm),
+        pixel_measures=measures,
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
         segment_descriptions=[
             _description(number, finding)

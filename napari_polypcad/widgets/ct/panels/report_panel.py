@@ -33,6 +33,7 @@ class FreeText(QPlainTextEdit):
         self.setPlaceholderText(placeholder)
         self.setToolTip(tooltip)
         self.setTabChangesFocus(True)
+        self.setStyleSheet("border: 1px solid gray; border-radius: 2px")  # napari's theme gives it no frame
         self.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 16)
         self._save = save
         self._study: Study | None = None
@@ -92,13 +93,13 @@ class ReportPanel(QWidget):
             row(self.category, self.confirm, stretch=self.category),
             self.list,
             self.images,
+            self.limitations,
             self.impression,
             self.outside,
             self.outside_text,
             self.anonymous,
             row(self.format, self.save_button, stretch=self.format),
             self.saved,
-            self.limitations,
         ):
             layout.addWidget(part)
         layout.addStretch()
@@ -123,7 +124,8 @@ class ReportPanel(QWidget):
         self.headline.setText(report.headline)
         apart = ["This leaves out the other open scan."] if self.session.objection else []
         self.advice.setText("\n".join(filter(None, [report.recommendation, *report.remarks_on_category, *apart])))
-        self.limitations.setText("\n• ".join(["Limitations:", *report.limitations]) if report.limitations else "")
+        self.limitations.setText("\n• ".join(["Limitations:", *report.limitations]))
+        self.limitations.setVisible(bool(report.limitations))
         self._show_findings(report)
         # A category that the reader has picked, and not yet confirmed, stays until the advice changes.
         if before is None or (before.study.key, before.headline) != (study.key, report.headline):

@@ -71,7 +71,7 @@ class WorklistTable(QAbstractTableModel):
                 return ", ".join(standing.readers)
             case "Category":
                 return standing.category or ""
-        return str(study.sources[0].location).removeprefix(self._root).lstrip("/\\")
+        return str(study.location).removeprefix(self._root).lstrip("/\\")
 
     def rowCount(self, parent: QModelIndex = _NO_PARENT) -> int:
         return 0 if parent.isValid() else len(self.studies)
