@@ -16,7 +16,7 @@ from napari_polypcad.ct.review.position import ScanData
 from napari_polypcad.ct.review.store import ScanRecord
 from napari_polypcad.ct.review.study import Study
 from napari_polypcad.ct.scan import Grid, Scan, triple
-from tests.scans import axial_slices, save_nifti, save_slices, small_colon
+from tests.scans import axial_slices, gaps_mm, save_nifti, save_slices, small_colon
 
 POSTURES = ("supine", "prone")
 _TAGS = {
@@ -39,7 +39,7 @@ def whole_colon(posture):
     everywhere = np.ones(len(line.radius_mm), bool)
     borders = tuple(np.linspace(0, line.length_mm, 7)[1:-1].round().tolist())
     line = replace(line, borders_mm=borders, doubts=(), segment_known=everywhere, distance_known=everywhere)
-    return replace(detection, centreline=line, notes=())
+    return replace(detection, candidates=detection.candidates[:5], centreline=line, notes=())
 
 
 def with_marks(posture, sizes_mm, **along_centreline):
@@ -103,7 +103,9 @@ def judged(study, *verdicts):
 def adding(study):
     """A polyp on the first position's wall, away from every mark."""
     position = study.positions[0]
-    return changes.adding(study, position, position.found.centreline.rim_lps_mm[0].astype(float))
+    wall = position.found.centreline.rim_lps_mm[::20].astype(float)
+    room_mm = gaps_mm(wall, np.reshape([row.centre_lps_mm for row in position.rows], (-1, 3)))
+    return changes.adding(study, position, wall[room_mm.argmax()])
 
 
 def confirmation(study, category):

@@ -90,7 +90,9 @@ def worklist(
             typer.echo(json.dumps({"scans": scans, "positions": study.positions, **asdict(standing)}))
             continue
         marks = "not searched" if not standing.is_searched else "" if standing.marks is None else standing.marks
-        rows.append((study.location, ", ".join(study.positions), marks, ", ".join(standing.readers), standing.category or ""))
+        rows.append(
+            (study.location, ", ".join(study.positions), marks, ", ".join(standing.readers), standing.category or "")
+        )
     if rows:
         _print([Table(("Study", "Positions", "Marks", "Read by", "Category"), rows)])
 
