@@ -1,14 +1,8 @@
 """`polypcad detect`."""
 
-import atexit
-import gc
-import importlib
 import json
-import os
 import re
-import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +11,7 @@ import typer
 from napari_polypcad.cli.commands import app
 from napari_polypcad.cli.console import UNUSABLE_INPUT, complain, progress_bar
 from napari_polypcad.cli.ct import options
+from napari_polypcad.cli.starting import import_without, starting_quickly
 from napari_polypcad.errors import InputError, NoColonScan
 
 if TYPE_CHECKING:
@@ -24,7 +19,6 @@ if TYPE_CHECKING:
 
 _UNFLAGGED_ROWS = 3
 _COLUMNS = ("Rank", "Size mm", "Score", "Flagged", "Kind", "Segment", "From rectum", "L mm", "P mm", "S mm")
-_SWITCH_THREADS_S = 0.0002
 _SPACING_HELP = "The voxel spacing in mm, as X,Y,Z along the file's axes, for scans whose header lacks it or is wrong."
 _ORIENTATION_HELP = "Towards which side of the patient each of the file's axes runs, such as LPS."
 
@@ -68,32 +62,6 @@ def _numbers(spacing: str) -> list[float]:
         raise InputError("--spacing takes one number or three, such as 0.7,0.7,1.25.") from None
 
 
-@contextmanager
-def _starting_quickly() -> Iterator[None]:
-    """Around the imports, which would otherwise take a third of a run on one scan."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the kernels need
-    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # most of a lumen's volume is never touched
-    atexit.register(gc.freeze)  # no last search for garbage among numba's many objects
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(_SWITCH_THREADS_S)  # so that the thread that reads the scan need not wait for its turn
-    gc.disable()  # importing makes many objects and no garbage
-    try:
-        yield
-    finally:
-        gc.enable()
-        sys.setswitchinterval(interval)
-
-
-def _import_nibabel_alone() -> None:
-    """nibabel imports pydicom if it can, for an extension that is not used here, and that takes most of its time."""
-    if "pydicom" not in sys.modules:
-        sys.modules["pydicom"] = None  # type: ignore[assignment]
-        try:
-            importlib.import_module("nibabel")
-        finally:
-            del sys.modules["pydicom"]
-
-
 def _refusal(source: "ScanSource", error: InputError) -> str:
     from napari_polypcad.ct.reading import UnknownSpacing
 
@@ -128,7 +96,7 @@ def detect(
 ) -> None:
     """Find and rank polyp candidates in CT colonography scans."""
     with progress_bar() as progress:
-        with _starting_quickly():
+        with starting_quickly():
             from napari_polypcad.ct.batch.ahead import read_ahead
             from napari_polypcad.ct.reading import search
 
@@ -141,7 +109,7 @@ def detect(
                 raise typer.Exit(UNUSABLE_INPUT)
             ahead = None
             if len(sources) == 1 and not scheduler:
-                _import_nibabel_alone()
+                import_without("nibabel", optional="pydicom")  # it needs that only to interpret an extension
                 ahead = read_ahead(sources[0], progress, with_key=keep)
 
             from napari_polypcad.ct.batch.detecting import detect_all

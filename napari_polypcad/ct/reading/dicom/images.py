@@ -3,13 +3,15 @@
 import io
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pydicom
 from pydicom import uid
+from pydicom.filereader import data_element_generator
 from pydicom.tag import Tag
 
 from napari_polypcad.ct.reading.containers import DICOM_MARK_END, opened, starts_like_dicom
@@ -18,6 +20,7 @@ from napari_polypcad.ct.reading.dicom.headers import (
     details_of,
     frame_acquisition_of,
     is_enhanced,
+    number_of,
     numbers_of,
     parsed_numbers,
     stack_of,
@@ -36,8 +39,12 @@ _STACK_KEYWORDS = """
 _STACK_TAGS = [int(Tag(keyword)) for keyword in _STACK_KEYWORDS.split()]
 _SOP_UID, _POSITION, _FRAMES = (int(Tag(name)) for name in ("SOPInstanceUID", "ImagePositionPatient", "NumberOfFrames"))
 _ORDER_TAGS = [int(Tag(name)) for name in ("AcquisitionNumber", "InstanceNumber", "AcquisitionTime")]
+_META_GROUP, _PIXEL_GROUP, _SYNTAX = 0x0002, 0x7FE0, int(Tag("TransferSyntaxUID"))
 _NOWHERE = (np.nan,) * 3
 _CHECKED_BYTES = 4096
+
+Values = dict[int, Any]
+"""The unparsed value of each element, by its tag."""
 
 
 def _identify(header: pydicom.Dataset) -> Stack | str:
@@ -61,37 +68,66 @@ def _checksum(stream: IO[bytes], pixels: bytes, sop_uid: Any) -> int:
     return zlib.crc32(str(sop_uid).encode() + pixels)
 
 
-def _list_file(stream: IO[bytes], known: dict[tuple[Any, ...], Stack | str]) -> tuple[Stack | str, list[Any]]:
-    """What the file is, and a row of `IMAGE` for each slice in it. A damaged file raises."""
-    header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
-    values = {int(tag): element.value for tag, element in header.items()}
-    shared = tuple(str(values.get(tag)) for tag in _STACK_TAGS)
-    if is_enhanced(header) or shared not in known:
-        known[shared] = _identify(header)
-    if isinstance(stack := known[shared], str):
-        return stack, []
-    pixels = stream.read(_CHECKED_BYTES)
-    if not pixels and header.file_meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
+def _values_of(elements: Iterable[Any]) -> Values:
+    return {int(element.tag): element.value for element in elements}
+
+
+def _skimmed(stream: IO[bytes]) -> Values:
+    """The header of a usual classic file, up to its pixels, in a third of the time of `dcmread`. Else nothing."""
+    with suppress(Exception):  # `dcmread` will say what is wrong
+        meta = _values_of(data_element_generator(stream, False, True, lambda tag, *_: tag >> 16 != _META_GROUP))
+        is_implicit = meta[_SYNTAX].rstrip(b"\0") == uid.ImplicitVRLittleEndian.encode()
+        values = _values_of(
+            data_element_generator(stream, is_implicit, True, lambda tag, *_: tag >> 16 == _PIXEL_GROUP)
+        )
+        if _POSITION in values and _FRAMES not in values:
+            return values
+    return {}
+
+
+def _row(values: Values, stream: IO[bytes], *, may_end: bool = False) -> tuple[Any, ...]:
+    """A classic file's row of `IMAGE`. The stream is at the pixels."""
+    if not (pixels := stream.read(_CHECKED_BYTES)) and not may_end:
         raise EOFError
-    checksum = _checksum(stream, pixels, values.get(_SOP_UID))
-    acquisition, instance, time = ((*parsed_numbers(values.get(tag)), 0)[0] for tag in _ORDER_TAGS)
-    if not is_enhanced(header):
-        position = parsed_numbers(values.get(_POSITION))
-        return stack, [(position if len(position) == 3 else _NOWHERE, 0, acquisition, instance, time, checksum)]
-    rows = []
-    for frame in range(len(header.get("PerFrameFunctionalGroupsSequence") or ())):
-        position = numbers_of(header, "ImagePositionPatient", frame) or _NOWHERE
-        rows.append((position, frame, frame_acquisition_of(header, frame) or acquisition, instance, time, checksum))
-    if len(rows) != int(parsed_numbers(values.get(_FRAMES, 1))[0]):
+    position = parsed_numbers(values.get(_POSITION))
+    order = [(*parsed_numbers(values.get(tag)), 0)[0] for tag in _ORDER_TAGS]
+    return position if len(position) == 3 else _NOWHERE, 0, *order, _checksum(stream, pixels, values.get(_SOP_UID))
+
+
+def _frame_rows(header: pydicom.Dataset, row: tuple[Any, ...]) -> list[Any]:
+    count = int(number_of(header, "NumberOfFrames", 1))
+    if count != len(header.get("PerFrameFunctionalGroupsSequence") or ()):
         raise ValueError("frames without a position")
-    return stack, rows
+    _, _, acquisition, *rest = row
+    positions = [numbers_of(header, "ImagePositionPatient", frame) or _NOWHERE for frame in range(count)]
+    return [(positions[n], n, frame_acquisition_of(header, n) or acquisition, *rest) for n in range(count)]
+
+
+def _list_file(stream: IO[bytes], known: dict[tuple[Any, ...], Stack]) -> tuple[Stack | str, list[Any]]:
+    """What the file is, and a row of `IMAGE` for each slice in it. A damaged file raises."""
+    values = _skimmed(stream)
+    shared = tuple(map(values.get, _STACK_TAGS))
+    if shared in known:
+        return known[shared], [_row(values, stream)]
+    stream.seek(0)
+    header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+    own_values = _values_of(header.values())
+    if isinstance(stack := _identify(header), str):
+        return stack, []
+    is_deflated = header.file_meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
+    row = _row(own_values, stream, may_end=is_deflated)
+    if is_enhanced(header):
+        return stack, _frame_rows(header, row)
+    if values:
+        known[shared] = stack
+    return stack, [row]
 
 
 def list_files(container: Path, names: Sequence[str]) -> Contents:
     """Sort the named files of a folder or zip by their headers. Files that are no DICOM are passed over."""
     silence_pydicom()
     contents = Contents()
-    known: dict[tuple[Any, ...], Stack | str] = {}
+    known: dict[tuple[Any, ...], Stack] = {}
     slices: dict[tuple[Stack, str], list[tuple[str, Any]]] = defaultdict(list)
     with opened(container) as open_file:
         for name in names:
@@ -101,7 +137,6 @@ def list_files(container: Path, names: Sequence[str]) -> Contents:
                     if not starts_like_dicom(start):
                         contents.stubs += [name] if len(start) < DICOM_MARK_END else []
                         continue
-                    stream.seek(0)
                     stack, rows = _list_file(stream, known)
             except FileNotFoundError:  # a link that leads nowhere, which matters only if it is named like the slices
                 contents.stubs.append(name)
