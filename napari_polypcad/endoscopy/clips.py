@@ -171,6 +171,12 @@ def _upright(frame: av.VideoFrame, pixel_aspect: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Video(Clip):
+    """A video file, such as `Video(Path("exam.mp4"))`.
+
+    Frames are counted from 0 in the order in which they are shown. They come upright, with square pixels and
+    without interlacing. Of several video tracks the one with the most to see is read.
+    """
+
     def _payload(self, file: BinaryIO) -> BinaryIO:
         return file
 

@@ -164,8 +164,11 @@ def _read_itk(path: Path, stated: Stated) -> Scan:
     import SimpleITK
 
     fields = _text_fields(path)
+    is_meta = path.suffix.lower() in (".mha", ".mhd")
+    if is_meta and not {"ndims", "dimsize", "elementtype"} <= fields.keys():
+        raise InputError(_DAMAGED)  # ITK would print several lines of its own
     reader = SimpleITK.ImageFileReader()
-    reader.SetImageIO("MetaImageIO" if path.suffix.lower() in (".mha", ".mhd") else "NrrdImageIO")
+    reader.SetImageIO("MetaImageIO" if is_meta else "NrrdImageIO")  # by the name, ITK would not know `.MHA`
     with _name_for_itk(path) as name:
         reader.SetFileName(name)
         reader.ReadImageInformation()

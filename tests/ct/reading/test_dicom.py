@@ -276,6 +276,12 @@ def test_a_damaged_position_costs_only_its_slice(tmp_path, clean):
     assert any("could not be read" in note for note in scan.notes)
 
 
+def test_a_damaged_name_of_the_encoding_costs_only_its_slice(tmp_path, clean):
+    file = save_slices(tmp_path / "s", axial_slices(clean)) / "0003.dcm"
+    file.write_bytes(file.read_bytes().replace(b"1.2.840.10008.1.2.1\0", b"1.2.840.12008.1.2.1\0"))
+    assert "1 DICOM file(s) could not be read" in read_scan(file.parent).notes[-1]
+
+
 def test_details_are_for_display_and_survive_untidy_headers(tmp_path, clean):
     tags = {"StudyDate": "20260314", "PatientBirthDate": "00000000", "PatientSex": "U", "PatientPosition": "FFP"}
     (source,) = find_scans(save_slices(tmp_path / "s", axial_slices(clean, **tags)))

@@ -64,6 +64,7 @@ def _frames(header: pydicom.Dataset) -> Iterator[np.ndarray | EncodedFrame]:
 
 def _stored(open_file: Opener, series: Series, progress: Progress) -> Iterator[_Slice]:
     """The slices as their files hold them; a damaged file gives one without pixels."""
+    unknown_encodings = 0
     for done, name in enumerate(series.files):
         progress("Reading", done / len(series.files))
         try:
@@ -77,9 +78,12 @@ def _stored(open_file: Opener, series: Series, progress: Progress) -> Iterator[_
                 if not series.chosen_frames or (name, frame) in series.chosen_frames:
                     yield _Slice(header, frame, pixels)
             del header.PixelData
-        except (InputError, MemoryError):
+        except MemoryError:
             raise
-        except Exception:  # pydicom raises many kinds on a damaged file; the reader is told of it
+        except Exception as error:  # pydicom raises many kinds on a damaged file; the reader is told of it
+            unknown_encodings += isinstance(error, InputError)
+            if unknown_encodings > len(series.files) / 2:  # in only a few, it is damage
+                raise
             yield _Slice(pydicom.Dataset(), 0, None)
 
 
@@ -202,7 +206,7 @@ def read_series(container: Path, series: Series, stated: Stated, progress: Progr
     if damaged:
         notes.append(f"{damaged} DICOM file(s) could not be read; any slices in them are missing.")
     if any(map(is_lossy, headers)):
-        notes.append("The images were compressed with loss, which blurs the wall: small polyps may be missed.")
+        notes.append("The images were compressed with loss, which blurs the wall and small polyps.")
     if stack.kind in _KIND_NOTES:
         notes.append(_KIND_NOTES[stack.kind])
     is_axial = bool(stack.cosines) and abs(stack.cosines[2]) + abs(stack.cosines[5]) < 1e-3
