@@ -1,6 +1,6 @@
 """Time and memory of `polypcad detect`, from process start to exit, against SimpleITK's CurvatureFlow. Linux only.
 
-python benchmarks/ct_speed.py SCAN.nii.gz [--scaling]
+python benchmarks/ct_speed.py SCAN.nii.gz [--compile] [--scaling]
 """
 
 import argparse
@@ -60,30 +60,34 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scan", type=Path)
     parser.add_argument("--scaling", action="store_true", help="also at up to ten times the voxels; needs 6 GiB")
+    parser.add_argument("--compile", action="store_true", help="compile the kernels anew first, and time that")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
+        environment = {"POLYPCAD_HOME": scratch, "PYTHONDONTWRITEBYTECODE": ""}
+        if arguments.compile:
+            environment["NUMBA_CACHE_DIR"] = scratch
+
+        def polypcad(*words):
+            return measure("-m", "napari_polypcad", *words, **environment)
 
         def detect(scan):
-            return measure(
-                "-m",
-                "napari_polypcad",
-                "detect",
-                scan,
-                "--json",
-                POLYPCAD_HOME=scratch,
-                NUMBA_CACHE_DIR=scratch,
-                PYTHONDONTWRITEBYTECODE="",
-            )
+            return polypcad("detect", scan, "--json")
 
         _, gib, output = measure("-c", YARDSTICK, arguments.scan)
         yardstick = float(output)
         print(f"CurvatureFlow alone: {yardstick:.1f} s, {gib:.2f} GiB")
+        if arguments.compile:
+            print(f"polypcad compile, from nothing: {polypcad('compile')[0]:.1f} s")
         first, later = detect(arguments.scan), sorted(detect(arguments.scan) for _ in range(3))[1]
-        for name, (seconds, gib, _) in (("First run, compiling", first), ("Later runs, median of 3", later)):
+        for name, (seconds, gib, _) in (("First run", first), ("Later runs, median of 3", later)):
             print(f"{name}: {seconds:.1f} s, {yardstick / seconds:.1f} times as fast, {gib:.2f} GiB")
         stages = json.loads(later[2])["seconds"]
-        rest = later[0] - sum(seconds for stage, seconds in stages.items() if stage != "centreline")
-        print("By stage (the centreline runs beside the others):", stages, f"; starting and saving: {rest:.1f}")
+        rest = later[0] - sum(seconds for stage, seconds in stages.items() if stage not in ("centreline", "masses"))
+        print(
+            "By stage (the centreline and the masses run beside the others):",
+            stages,
+            f"; starting and saving: {rest:.1f}",
+        )
         print(f"--help: {min(measure('-m', 'napari_polypcad', '--help')[0] for _ in range(3)):.2f} s")
         if arguments.scaling:
             finer, runs = Path(scratch, "finer.nii"), []

@@ -13,7 +13,8 @@ from napari_polypcad.ct.candidates.surface import Surface, extract_surface
 from napari_polypcad.ct.colon.centreline import Centreline, find_centreline
 from napari_polypcad.ct.colon.quality import hidden_stretches
 from napari_polypcad.ct.colon.wall import Wall
-from napari_polypcad.ct.model.ranking import Candidate, rank
+from napari_polypcad.ct.masses import Mass, find_masses
+from napari_polypcad.ct.model.ranking import Candidate, rank, with_masses
 from napari_polypcad.ct.model.scoring import Model, load_model
 from napari_polypcad.ct.scan import Scan
 from napari_polypcad.ct.segmentation.lumen import Lumen, segment
@@ -92,11 +93,15 @@ class Pipeline:
         table = self._stage("describe", keys, lambda: find_candidates(lumen, field, surface, settings.bumps, progress))
         return lumen, field, surface, table
 
+    def _colon_and_masses(self, settings: Settings, lumen: Lumen) -> tuple[Centreline, list[Mass]]:
+        centreline = self._stage("centreline", settings.lumen, lambda: find_centreline(lumen))
+        return centreline, self._stage("masses", settings.lumen, lambda: find_masses(self.scan, lumen, centreline))
+
     def run(self, settings: Settings = DEFAULTS, model: Model | None = None, progress: Progress = silent) -> Detection:
         """Find and rank the candidates, running only the stages that a change since the last run affects.
 
         The method is that of Fiori, Musé and Sapiro, "A Complete System for Candidate Polyps Detection in Virtual
-        Colonoscopy" (2014), with the departures in docs/ct-method.md.
+        Colonoscopy", with the departures in docs/ct-method.md.
 
         Parameters
         ----------
@@ -119,18 +124,18 @@ class Pipeline:
         scorer = model or load_model()
         self._seconds = {}
         lumen = self.lumen(settings, progress)
-        # Tracing uses one core, and fills the gaps that the other stages leave.
+        # The centreline and the masses use one core, and fill the gaps that the other stages leave.
         with ThreadPoolExecutor(1) as beside:
-            tracing = beside.submit(self._stage, "centreline", settings.lumen, lambda: find_centreline(lumen))
+            tracing = beside.submit(self._colon_and_masses, settings, lumen)
             _, field, surface, table = self.unscored(settings, progress)
             key = table, scorer.fingerprint
             candidates = self._stage("rank", key, lambda: rank(table, surface, lumen.grid, scorer))
-            centreline = tracing.result()
+            centreline, masses = tracing.result()
         if self._wall is None or self._wall.field is not field or self._wall.iso_level != surface.iso_level:
             self._wall = Wall(field, lumen.seen, lumen.grid, surface.iso_level)
         of_scan = self.scan.notes + lumen.notes if lumen.is_colonography else lumen.notes + self.scan.notes
         return Detection(
-            candidates=candidates,
+            candidates=with_masses(candidates, masses),
             wall=self._wall,
             centreline=centreline,
             lumen_ml=lumen.volume_ml,

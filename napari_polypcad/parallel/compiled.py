@@ -16,20 +16,18 @@ from napari_polypcad.parallel.cores import thread_count
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}  # all but the flags that assume away NaN and infinity
-_CHUNKS_PER_THREAD = 4
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+_CHUNKS_PER_THREAD = 4  # ranges differ in their work, so no thread is left with the last large one
 
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first use and cache the result on disk."""
-    return cast(Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function))
+    return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
     """A kernel's helper: a loop that makes calls cannot be vectorised."""
-    return cast(
-        Function,
-        numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)(function),
-    )
+    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
 
 
 def in_threads(work: Callable[..., Any], count: int, *arguments: Any) -> list[Any]:

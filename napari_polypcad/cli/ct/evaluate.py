@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from napari_polypcad.cli import commands
-from napari_polypcad.cli.console import complain, exiting_on_bad_input, progress_bar
+from napari_polypcad.cli.console import complain, progress_bar
 from napari_polypcad.cli.ct import options
 from napari_polypcad.errors import InputError
-from napari_polypcad.storage.files import unused
+from napari_polypcad.storage.files import check_output, unused
 
 _NO_EXTRA = "The paper's comparisons are left out: they need napari-polypcad's `evaluate` extra."
 
@@ -37,7 +37,7 @@ def evaluate_ct(
     scheduler: options.Scheduler = "",
 ) -> None:
     """Measure detection with each patient left out. Writes an HTML report and prints its main figures as JSON."""
-    from napari_polypcad.cli.ct.truths import cases_of, recipes_of
+    from napari_polypcad.cli.ct.truths import cases_of, files_of, recipes_of
     from napari_polypcad.ct.learning.evaluation.figures import all_figures
     from napari_polypcad.ct.learning.evaluation.measuring import measure
     from napari_polypcad.ct.learning.evaluation.report import evaluation_blocks
@@ -48,9 +48,10 @@ def evaluate_ct(
     compare = compare and not model
     if lacks_extra := compare and find_spec("imblearn") is None:
         complain(_NO_EXTRA)
-    with exiting_on_bad_input(), progress_bar() as progress:
+    with progress_bar() as progress:
         finished, runner = load_model(model) if model else None, Runner(jobs, scheduler)
         recipes = recipes_of(scans, polyps, verdicts, rounds, seed, progress)
+        check_output(path := out or unused(Path("ct-evaluation.html")), [*files_of(recipes, polyps), Path(model)])
         cases, lost = cases_of(recipes, runner, progress)
         kinds = measure(cases, seed, finished, progress)
         blocks: list[Block] = [Heading("Left out of every figure"), *lost] if lost else []
@@ -66,5 +67,5 @@ def evaluate_ct(
                 blocks += comparison_blocks(kinds[-1], cases, by_motion, seed, progress)
             except InputError as error:
                 blocks.append(f"The paper's comparisons could not be made. {error}")
-        write_html(path := out or unused(Path("ct-evaluation.html")), "CT polyp detection: evaluation", blocks)
+        write_html(path, "CT polyp detection: evaluation", blocks)
     typer.echo(json.dumps({"report": str(path), **all_figures(kinds, recipes)}, indent=None if as_json else 2))

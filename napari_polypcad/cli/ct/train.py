@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 import typer
 
 from napari_polypcad.cli import commands
-from napari_polypcad.cli.console import exiting_on_bad_input, progress_bar
+from napari_polypcad.cli.console import progress_bar
 from napari_polypcad.cli.ct import options
-from napari_polypcad.storage.files import unused
+from napari_polypcad.storage.files import check_output, unused
 
 
 @commands.train.command("ct")
@@ -27,13 +27,14 @@ def train_ct(
     scheduler: options.Scheduler = "",
 ) -> None:
     """Train a CT model on polyps planted in your scans, on a table of real ones, or on your verdicts."""
-    from napari_polypcad.cli.ct.truths import cases_of, recipes_of
+    from napari_polypcad.cli.ct.truths import cases_of, files_of, recipes_of
     from napari_polypcad.ct.learning.training import train
     from napari_polypcad.parallel.cohort import Runner
 
-    with exiting_on_bad_input(), progress_bar() as progress:
+    with progress_bar() as progress:
         recipes = recipes_of(scans, polyps, verdicts, rounds, seed, progress)
+        check_output(path := out or unused(Path("ct-model.npz")), files_of(recipes, polyps))
         cases, _ = cases_of(recipes, Runner(jobs, scheduler), progress)
         model = train(cases, method, seed, progress)
-        model.save(path := out or unused(Path("ct-model.npz")))
+        model.save(path)
     typer.echo(json.dumps({"model": str(path), **model.card}, indent=2))

@@ -35,18 +35,25 @@ def recipes_of(
         truths = [Truth(source, is_annotated=False) for source in sources]
     if not truths:
         raise InputError("Name some scans, or give --polyps or --verdicts with scans that have them.")
-    is_real = bool(polyps or verdicts)
-    planted = range(rounds if rounds is not None else 0 if is_real else len(CONDITIONS))
-    return [CaseRecipe(truth, n, seed) for truth in truths for n in [*([None] if is_real else []), *planted]]
+    numbers: list[int | None]
+    if polyps or verdicts:
+        numbers = [None, *range(rounds or 0)]
+    else:
+        numbers = list(range(len(CONDITIONS) if rounds is None else rounds))
+    return [CaseRecipe(truth, number, seed) for truth in truths for number in numbers]
+
+
+def files_of(recipes: Sequence[CaseRecipe], table: Path | None) -> list[Path]:
+    """Everything that is read, which no output may replace."""
+    sources = {recipe.truth.source for recipe in recipes}
+    return [*filter(None, [table]), *(file for source in sources for file in source.files())]
 
 
 def cases_of(recipes: Sequence[CaseRecipe], runner: Runner, progress: Progress) -> tuple[list[Case], list[str]]:
     """Also a sentence for each scan that was lost."""
     cases, lost = gather_cases(recipes, data_folder() / "cases", runner, progress)
     if not cases:
-        raise InputError(
-            lost[0] if lost else "There is nothing to work on: --rounds is 0 and no real polyps are given."
-        )
+        raise InputError(lost[0] if lost else "There is nothing to work on: --rounds is 0 and no polyps are given.")
     for sentence in lost:
         complain(sentence)
     return cases, lost

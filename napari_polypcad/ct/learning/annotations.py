@@ -23,9 +23,15 @@ def _names(source: ScanSource) -> set[str]:
 
 
 def _polyp(row: dict[str, str]) -> KnownLesion:
-    if (size_mm := number(row, "size_mm")) <= 0:
+    size_mm = number(row, "size_mm") if row["size_mm"] else None
+    if size_mm is not None and size_mm <= 0:
         raise InputError(f"A polyp of {row['scan']} has the size {row['size_mm']}; sizes are in mm and above 0.")
     return KnownLesion(triple([number(row, name) for name in _PLACE]), size_mm, row.get("shape", "").lower())
+
+
+def _truth(scan: ScanSource, rows: list[dict[str, str]]) -> Truth:
+    polyps = tuple(_polyp(row) for row in rows if any(row[name] for name in (*_PLACE, "size_mm")))
+    return Truth(scan, polyps, patient=next((row["patient"] for row in rows if row.get("patient")), ""))
 
 
 def read_annotations(table: Path, sources: Sequence[ScanSource]) -> list[Truth]:
@@ -40,19 +46,11 @@ def read_annotations(table: Path, sources: Sequence[ScanSource]) -> list[Truth]:
     rows_of: dict[int, list[dict[str, str]]] = defaultdict(list)
     for name, rows in by_name.items():
         beside = (table.parent / name).resolve().as_posix().lower()
-        matches = [n for n, own in enumerate(known) if beside in own] or [
-            n for n, own in enumerate(known) if name.lower() in own
-        ]
+        matches = [n for n, own in enumerate(known) if beside in own]
+        matches = matches or [n for n, own in enumerate(known) if name.lower() in own]
         if len(matches) != 1:
             raise InputError(
                 f"{table.name} names the scan {name}, which fits {len(matches)} of the series found instead of one."
             )
         rows_of[matches[0]] += rows
-    return [
-        Truth(
-            scan,
-            tuple(_polyp(row) for row in rows_of[n] if any(row[name] for name in (*_PLACE, "size_mm"))),
-            patient=next((row["patient"] for row in rows_of[n] if row.get("patient")), ""),
-        )
-        for n, scan in enumerate(scans)
-    ]
+    return [_truth(scan, rows_of[n]) for n, scan in enumerate(scans)]

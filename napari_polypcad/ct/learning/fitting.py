@@ -23,7 +23,7 @@ GAMMA_BY_FEATURES = 0.6
 """The paper names no kernel. Its SVM here is Gaussian, with this over the number of features as γ."""
 PAPER_SVM_WEIGHT = 2.0
 _MAX_SVM_ROWS = 16_000
-_DRAWN_BY_HARDNESS, _HARDNESS_SLOPE, _LEAST_CHANCE = 60, 0.6, 0.1  # rows below a logit of −7 are drawn less often
+_DRAWN_BY_HARDNESS, _HARDNESS_SLOPE, _LEAST_CHANCE = 30, 0.6, 0.08  # rows below a logit of −5.6 are drawn less often
 _OUTLIER_SHARE = 0.001
 
 

@@ -10,12 +10,13 @@ from napari_polypcad.ct.candidates.walking import SPOKES
 from napari_polypcad.ct.model.network import LOG_SIZE_FACTOR, LOGIT, NEIGHBOURS, OPPOSITE, Network
 
 WIDTH, HEAD_WIDTH = 48, 64
-_SCORING_EPOCHS, _SIZING_EPOCHS = 16, 8
+_EPOCHS = 14
 _BATCH = 128
-_FEWEST_STEPS = 300  # a few scans give few steps an epoch
+_FEWEST_STEPS, _MOST_SCORING_STEPS, _MOST_SIZING_STEPS = 200, 7000, 2500
 _RATE, _WARM_UP_STEPS, _DECAY = 3e-3, 50, 0.1
 _MOMENTUM_KEPT, _ENERGY_KEPT = 0.9, 0.99
 _PROFILE_NOISE, _FEATURE_NOISE = 0.15, 0.3  # added to the inputs, so that the few patients are not learnt by heart
+_SIZING_NOISE_SHARE = 0.3
 _SIZE_HUBER = 0.05  # errors of the log size beyond this weigh the same, so poor outlines do not pull the rest
 
 
@@ -48,20 +49,25 @@ def gradients(network: Network, values: list[np.ndarray], at_output: np.ndarray)
     return list(map(_gradient, (spoke_in, ring_in, head_in, head), (at_spoke, at_ring, at_head, at_output)))
 
 
+def _batches(chance: np.ndarray, most_steps: int, rng: np.random.Generator) -> np.ndarray:
+    """(steps, _BATCH) rows, each drawn with its chance in every epoch."""
+    steps = np.clip(int(_EPOCHS * chance.sum()) // _BATCH, _FEWEST_STEPS, most_steps)
+    return rng.choice(len(chance), (steps, _BATCH), p=chance / chance.sum())
+
+
 def _fit(
     x: np.ndarray,
     profiles: np.ndarray,
-    draws: np.ndarray,
+    batches: np.ndarray,
     output: int,
     loss_slope: Callable[[np.ndarray, np.ndarray], np.ndarray],
     noise: float,
     rng: np.random.Generator,
 ) -> Network:
-    """Train one output on the rows `draws`, in turn. `loss_slope` takes a batch's outputs and rows."""
+    """Train one output on `batches` of rows. `loss_slope` takes a batch's outputs and rows."""
     network, x = new_network(x.shape[1], profiles[0, 0].size, rng), x.astype(np.float32)
     momenta, energies = ([np.zeros_like(layer) for layer in network.layers] for _ in range(2))
     jitter = noise * _PROFILE_NOISE * rng.standard_normal((5 * _BATCH, *profiles.shape[1:]), np.float32)
-    batches = np.resize(draws, (max(len(draws) // _BATCH, _FEWEST_STEPS), _BATCH))
     error = np.zeros((_BATCH, 2), np.float32)
     with threadpool_limits(1):  # the matrices are small, so threads would mostly wait for each other
         for step, rows in enumerate(batches, 1):
@@ -84,8 +90,8 @@ def fit_scoring_network(
 ) -> Network:
     """`chance` is how likely each row is to be drawn in an epoch: most are plain folds and teach little."""
     rng = np.random.default_rng(seed)
-    epochs = [rng.permutation(np.flatnonzero(rng.random(len(x)) < chance)) for _ in range(_SCORING_EPOCHS)]
-    return _fit(x, profiles, np.concatenate(epochs), LOGIT, lambda logits, rows: expit(logits) - is_polyp[rows], 1, rng)
+    batches = _batches(chance, _MOST_SCORING_STEPS, rng)
+    return _fit(x, profiles, batches, LOGIT, lambda logits, rows: expit(logits) - is_polyp[rows], 1, rng)
 
 
 def fit_sizing_network(x: np.ndarray, profiles: np.ndarray, log_size_factors: np.ndarray, seed: int) -> Network:
@@ -94,5 +100,5 @@ def fit_sizing_network(x: np.ndarray, profiles: np.ndarray, log_size_factors: np
     def huber_slope(outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return np.clip((outputs - log_size_factors[rows]) / _SIZE_HUBER, -1, 1)
 
-    draws = np.concatenate([rng.permutation(len(x)) for _ in range(_SIZING_EPOCHS)])
-    return _fit(x, profiles, draws, LOG_SIZE_FACTOR, huber_slope, 0.3, rng)
+    batches = _batches(np.ones(len(x)), _MOST_SIZING_STEPS, rng)
+    return _fit(x, profiles, batches, LOG_SIZE_FACTOR, huber_slope, _SIZING_NOISE_SHARE, rng)

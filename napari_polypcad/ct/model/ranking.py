@@ -1,5 +1,6 @@
 """From the scored table of candidates to one ranked candidate a lesion."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,7 +8,9 @@ import numpy as np
 from scipy.special import expit
 
 from napari_polypcad.ct.candidates.finding import CandidateTable
+from napari_polypcad.ct.candidates.patches import HISTOGRAM_BINS
 from napari_polypcad.ct.candidates.surface import Surface
+from napari_polypcad.ct.masses import FLAGGED_SCORE, Mass
 from napari_polypcad.ct.model.scoring import Model
 from napari_polypcad.ct.scan import Grid, Triple, triple
 
@@ -15,6 +18,7 @@ Kind = Literal["polyp", "mass"]
 MAX_CANDIDATES = 300
 MASS_FROM_MM = 30.0
 """C-RADS calls a lesion of this size a mass."""
+_SURE_SCORE = 0.9999  # a flagged mass comes first, and stays flagged however high the reader sets the operating point
 # These three were chosen on planted polyps, to leave one mark on each.
 _PEER_LOGITS = 1.5  # outlines of a lesion that score within this of its best have a say in its centre and size
 _PEER_SIZE_SHARE = 0.75  # of the largest of them
@@ -140,3 +144,30 @@ def rank(table: CandidateTable, surface: Surface, grid: Grid, model: Model) -> l
             )
         )
     return candidates
+
+
+def _as_candidate(mass: Mass) -> Candidate:
+    is_flagged = mass.score >= FLAGGED_SCORE
+    return Candidate(
+        centre_lps_mm=mass.centre_lps_mm,
+        size_mm=mass.size_mm,
+        score=float(np.interp(mass.score, (FLAGGED_SCORE, 1), (_SURE_SCORE, 1))) if is_flagged else mass.score,
+        axis_lps=mass.axis_lps,
+        features=mass.features,
+        histograms=np.zeros((2, HISTOGRAM_BINS)),
+        patch_lps_mm=mass.surface_lps_mm,
+        ring_lps_mm=np.empty((0, 3)),
+        kind="mass",
+        long_axis_lps_mm=mass.ends_lps_mm,
+    )
+
+
+def with_masses(candidates: list[Candidate], masses: list[Mass]) -> list[Candidate]:
+    """Both, best first. A flagged mass takes the place of the candidates on it, which are its lobules and shoulders."""
+    centres = np.reshape([candidate.centre_lps_mm for candidate in candidates], (-1, 3))
+    is_covered = np.zeros(len(candidates), bool)
+    for mass in masses:
+        if mass.score >= FLAGGED_SCORE:
+            is_covered |= mass.covers(centres)
+    kept = itertools.compress(candidates, ~is_covered)
+    return sorted([*map(_as_candidate, masses), *kept], key=lambda candidate: -candidate.score)
