@@ -38,3 +38,13 @@ def released(tmp_path, monkeypatch):
     monkeypatch.setenv("POLYPCAD_HOME", str(folder / "home"))
     monkeypatch.setenv("POLYPCAD_READER", "first reader")
     return folder
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "widgets":
+            # Two windows on one screen would take the keyboard from each other, so one process runs them all.
+            item.add_marker(pytest.mark.xdist_group("screen"))
+        if "shared" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
