@@ -7,11 +7,14 @@ import pytest
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QTabBar
 
+from napari_polypcad.ct.geometry.raycast import cast
+from napari_polypcad.ct.pictures.camera import Camera
 from napari_polypcad.ct.pictures.slices import WINDOWS, hu_at
 from napari_polypcad.ct.review.marks import Verdict
 from napari_polypcad.ct.scan import Scan
 from napari_polypcad.widgets.ct.panels.notices import by_importance
 from napari_polypcad.widgets.ct.state.display import Layout, Tool
+from napari_polypcad.widgets.ct.state.places import Place
 from napari_polypcad.widgets.ct.views.inside_pane import InsidePane
 from tests.scans import gaps_mm, save_nifti, small_colon
 from tests.studies import PRONE_GRID, bare_wall, dicom
@@ -139,6 +142,7 @@ def test_two_positions_page_together_and_every_layout_fits(pair):
     assert (session.active, session.current, left.scan) == (prone, None, supine)
     np.testing.assert_allclose(focus.place_in(supine).crosshair, spot, atol=3)
 
+    session.selection.select(session.selection.listed[0])
     window.press("Ctrl+4")
     assert [pane.row_of(pane.scan).rank for pane in board.compared_inside] == [1, 1]
     window.press("9")
@@ -156,18 +160,23 @@ def test_two_positions_page_together_and_every_layout_fits(pair):
     assert [each for each in controls if not each.toolTip() and not isinstance(each.parent(), QTabBar)] == []
 
 
-def test_no_view_gives_a_mark_away_during_the_readers_own_search(pair):
+def test_no_view_gives_a_mark_away_during_the_readers_own_search(new_window, tmp_path):
     """Each view looks exactly as it would had the detector found nothing."""
-    window, session, widget = pair, pair.session, pair.widget
-    board, polyp = widget.board, session.current
+    window = new_window()
+    session, widget, board = window.session, window.widget, window.widget.board
+    window.settle()
+    session.readers.set_second_reader(True)
+    window.open(dicom(tmp_path), dicom(tmp_path, "prone"))
+    found = [scan.detection for scan in session.scans]
+    polyp = np.array(found[0].candidates[0].centre_lps_mm)
     widget.tabs.setCurrentWidget(widget.colon.parentWidget().parentWidget())
 
     def pictures():
         taken = {}
         for layout in Layout:
             widget.focus.restyle(layout=layout, unseen=False)
-            window.settle()
-            widget.focus.look_at(polyp.centre_lps_mm)
+            window.qtbot.waitUntil(lambda: not widget.flying.worker.busy, timeout=120_000)
+            widget.focus.look_at(polyp)
             window.settle()
             views = [view for view in (board.overlay, widget.colon.map, *board.panes) if view.isVisible()]
             for pane in (view for view in views if isinstance(view, InsidePane)):
@@ -175,14 +184,18 @@ def test_no_view_gives_a_mark_away_during_the_readers_own_search(pair):
             taken |= {view: window.pixels(view) for view in views}
         return taken
 
-    shown = pictures()
-    session.readers.set_second_reader(True)
+    def take(detections):
+        for scan, detection in zip(session.scans, detections, strict=True):
+            scan.detection = detection
+        session.enter([])
+
     blinded = pictures()
-    assert "flagged" not in widget.tuning.status.text()
-    for scan in session.scans:
-        scan.detection = replace(scan.detection, candidates=[])
+    assert widget.tuning.status.text() == ""
+    take([replace(detection, candidates=[]) for detection in found])
     session.readers.end_own_search()
     empty = pictures()
+    take(found)
+    shown = pictures()
     assert set(shown) == {board.overlay, widget.colon.map, *board.panes}
     assert [view for view in shown if not np.array_equal(blinded[view], empty[view])] == []
     assert [view for view in shown if np.array_equal(shown[view], blinded[view])] == []
@@ -216,16 +229,20 @@ def test_the_fly_through_keeps_its_coverage_and_hides_marks_behind_folds(window,
     )
     assert session.current.key == row.key
 
-    sightings = set()
-    for station_mm in range(0, int(flight.centreline.length_mm), 6):
-        flying.stand_at(station_mm)
+    # From the lumen near by, the mark has its circle only where the line of sight is free.
+    rim, stations = flight.centreline.rim_lps_mm[::40].astype(float), flight.centreline.rim_station[::40]
+    near = np.abs(stations - focus.place.station_mm) < 35
+    eyes = 0.8 * rim[near] + 0.2 * flight.centreline.points_lps_mm[stations[near]]
+    rays = row.candidate.patch_lps_mm - eyes[:, None]
+    gaps = np.linalg.norm(rays, axis=2)
+    starts = np.broadcast_to(flight.wall.grid.to_index(eyes)[:, None], rays.shape)
+    depths, _ = cast(flight.wall.field, flight.wall.iso_level, starts, (rays / gaps[..., None])[..., ::-1])
+    free_mm = (depths - gaps).max(axis=1)
+    for eye, is_in_sight in ((eyes[free_mm.argmax()], True), (eyes[free_mm.argmin()], False)):
+        focus.leave_for(Place(eye, Camera.facing(eye, row.centre_lps_mm, 100), None, focus.place.station_mm))
         board.inside.repaint()
-        for each, is_in_sight in board.inside.marks_in_frame(session.active, view := board.inside.seen):
-            sightings.add(is_in_sight)
-            rows, columns = np.nonzero(np.isfinite(view.depth[::4, ::4]))
-            nearest_mm = gaps_mm(each.candidate.patch_lps_mm[::5], view.hits(4 * rows, 4 * columns)).min()
-            assert nearest_mm < 4 if is_in_sight else nearest_mm > 0.5
-    assert sightings == {True, False}
+        in_frame = board.inside.marks_in_frame(session.active, board.inside.seen)
+        assert {each.key: seen for each, seen in in_frame}[row.key] == is_in_sight
 
     before = flight.seen_share
     widget.views.flight_bar.missed.click()

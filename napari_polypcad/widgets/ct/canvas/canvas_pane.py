@@ -42,6 +42,7 @@ class CanvasPane(FlatPane):
         for signal in (layers.camera_moved, self.focus.restyled, self.session.scan_changed):
             signal.connect(self._fit)
         self.focus.jumped.connect(self._centre_soon)
+        self.session.scan_changed.connect(self._centre_soon)
 
     @property
     def is_settled(self) -> bool:

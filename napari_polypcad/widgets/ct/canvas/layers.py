@@ -194,9 +194,9 @@ class Layers(QObject):
         forward = np.cross(*orientation.screen_directions(self.viewer)).round(2)
         filler = Filler(self.scenery, scan, self.plane_view(scan), forward, self._filled)
         for name, layer in self.own.items():
-            is_ready = (name == LUMEN or not self.is_flat) and filler.fill(name, layer)
+            is_ready = (name in (LUMEN, MARKS) or not self.is_flat) and filler.fill(name, layer)
             is_switched_on = self.focus.display.patches or name not in (RINGS, PATCHES, MARKS)
-            wanted = is_ready and is_switched_on and name != LUMEN
+            wanted = is_ready and is_switched_on and name != LUMEN and not self.is_flat
             # Only when what is wanted changes, so that a layer which the user hid stays hidden.
             if layer.metadata.get("wanted", False) != wanted:
                 layer.visible = layer.metadata["wanted"] = wanted

@@ -11,6 +11,7 @@ from napari_polypcad.ct.pictures.flight import Flight
 from napari_polypcad.ct.pictures.inside import InsideView, Tint
 from napari_polypcad.ct.pictures.unrolled import Unrolled, unroll
 from napari_polypcad.progress import Progress
+from napari_polypcad.widgets.controls import delayed
 from napari_polypcad.widgets.ct.state.display import Layout
 from napari_polypcad.widgets.ct.state.focus import Focus
 from napari_polypcad.widgets.ct.state.open_scan import OpenScan
@@ -20,6 +21,7 @@ from napari_polypcad.widgets.jobs import Worker
 _FRAME_MS = 25
 _MAX_STEP_MM = 5.0  # on a slow machine the flight slows down; it never skips wall
 _WHEEL_STEP_MM = 3.0
+_KEEP_AFTER_MS = 1500
 _MAX_MISSED_FRAME_MM = 25
 
 
@@ -46,6 +48,7 @@ class FlyThrough(QObject):
         self._kept_share, self._last_frame, self._play_when_ready = 0.0, 0.0, False
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._advance)
+        self._keep_soon = delayed(self, lambda: None if self.is_playing else self._keep_coverage())
         focus.looked.connect(self._note_seen)
         for signal in (focus.restyled, self.session.scan_changed, self.session.readers.changed):
             signal.connect(self._follow)
@@ -164,6 +167,7 @@ class FlyThrough(QObject):
     def _note_seen(self, view: InsideView) -> None:
         if self.flight and self._wanted and view.wall in (self._wanted[0], self.flight.wall):
             self.flight.note_seen(view)
+            self._keep_soon.start(_KEEP_AFTER_MS)
             self.changed.emit()
 
     def go_to_missed(self) -> None:

@@ -41,11 +41,14 @@ class Focus(QObject):
         """The scan as it was when tuning began."""
         self._scan: OpenScan | None = None
         self._landing = self.place
+        """Where the last jump ended."""
         self._landing_beside: Place | None = None
+        self._partner_key: object = None
+        self._is_changing_sides = False
         session.scan_changed.connect(self._follow_scan)
         session.current_changed.connect(self._go_to_current)
         session.rows_changed.connect(self._follow_pair)
-        self._partner_key: object = None
+        session.readers.changed.connect(self._keep_baseline)
 
     def restyle(self, **changes: Any) -> None:
         before, self.display = self.display, replace(self.display, **changes)
@@ -115,6 +118,8 @@ class Focus(QObject):
         before, scan = self._scan, self.session.active
         self.preview = None
         if scan is before:
+            if not (self.baseline and self.baseline.detection):
+                self._keep_baseline()
             self._landing_beside = None
             self.moved.emit()
             return
@@ -125,18 +130,18 @@ class Focus(QObject):
             self.place, self._landing_beside = places.middle_of(scan.scan) if scan else Place(np.zeros(3)), None
         self._scan, self._landing, self.ruler = scan, self.place, None
         self.moved.emit()
-        self.jumped.emit()
 
     def _follow_pair(self) -> None:
         other = self.session.other
         partner = self.chosen_in(other) if other else None
         key = partner.key if partner else None, self.session.partner is not None
         if key != self._partner_key:
-            self._partner_key, self._landing_beside = key, None
+            self._partner_key = key
+            self._landing_beside = self._landing_beside if self._is_changing_sides else None
             self.moved.emit()
 
     def _go_to_current(self) -> None:
-        if (scan := self.session.active) and (row := self.session.current):
+        if (scan := self.session.active) and (row := self.session.current) and not self._is_changing_sides:
             self.jump(places.at_row(scan.detection, row))
         self._follow_pair()
 
@@ -209,17 +214,18 @@ class Focus(QObject):
         self.moved.emit()
 
     def go_to_other_scan(self) -> None:
-        """To the chosen mark's partner, or else to the same place along the colon."""
         if other := self.session.other:
-            if partner := self.chosen_in(other):
-                self.session.selection.select(partner)
-            else:
-                self.enter(other)
+            self.enter(other)
 
     def enter(self, scan: OpenScan) -> None:
-        """Make a scan the active one, where its views already are."""
-        if scan is not self.session.active:
-            self.session.activate(scan, select=False)
+        """Make a scan the active one, where its views already are, with the chosen mark's partner if it has one."""
+        if scan is self.session.active:
+            return
+        self._is_changing_sides = True
+        try:
+            self.session.activate(scan, self.chosen_in(scan), select=False)
+        finally:
+            self._is_changing_sides = False
 
     # The left button, in any view
 

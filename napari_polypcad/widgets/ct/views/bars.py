@@ -71,7 +71,7 @@ class ToolBar(QWidget):
         self.window_choice.textActivated.connect(lambda name: focus.restyle(window=WINDOWS[name]))
         self.plane_choice = choice(PLANES, "The plane of the whole slices", partial(self._restyle, "read_plane"))
         self.plane_choice.setFixedWidth(96)
-        more, menu = button("View", "More ways to show things, and the mouse and keys", lambda: None), QMenu(self)
+        more, menu = button("Show", "More ways to show things, and the mouse and keys", lambda: None), QMenu(self)
         self.options = {name: menu.addAction(words, partial(self.flip, name)) for name, words in _MORE.items()}
         menu.addSeparator()
         self.overlay_planes = {

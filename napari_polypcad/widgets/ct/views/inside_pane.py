@@ -42,6 +42,7 @@ class InsidePane(Pane):
         """The view that was last drawn."""
         self._image: tuple[object, QImage] = None, QImage()
         self._inset: tuple[object, QImage] = None, QImage()
+        self._tints: tuple[object, list[Tint]] = None, []
         self._inset_box = QRectF()
         self._rays = _RAYS_IN_MOTION
         self._sharpen_soon = qdebounced(self._sharpen, _REST_AFTER_MS, parent=self)
@@ -90,7 +91,10 @@ class InsidePane(Pane):
         if self._image[0] != (wanted := (view, candidate, colour, unseen, display.attenuation)):
             tints: list[Tint] = [unseen] if unseen else []
             if candidate:
-                tints += tints_of([(candidate.ring_lps_mm, RING_RGB), (candidate.patch_lps_mm, colour)], _TINT_STRENGTH)
+                if self._tints[0] != (candidate, colour):
+                    pieces = [(candidate.ring_lps_mm, RING_RGB), (candidate.patch_lps_mm, colour)]
+                    self._tints = (candidate, colour), tints_of(pieces, _TINT_STRENGTH)
+                tints += self._tints[1]
             self._image = wanted, as_image(paint(view, beneath=scan.scan if display.attenuation else None, tints=tints))
         return self._image[1]
 
