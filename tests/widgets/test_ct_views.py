@@ -181,7 +181,7 @@ def test_no_view_gives_a_mark_away_during_the_readers_own_search(new_window, tmp
             views = [view for view in (board.overlay, widget.colon.map, *board.panes) if view.isVisible()]
             for pane in (view for view in views if isinstance(view, InsidePane)):
                 window.qtbot.waitUntil(lambda pane=pane: pane.seen.depth.shape[0] == pane.height(), timeout=60_000)
-            taken |= {view: window.pixels(view) for view in views}
+            taken |= {(layout, view): window.pixels(view) for view in views}
         return taken
 
     def take(detections):
@@ -196,9 +196,9 @@ def test_no_view_gives_a_mark_away_during_the_readers_own_search(new_window, tmp
     empty = pictures()
     take(found)
     shown = pictures()
-    assert set(shown) == {board.overlay, widget.colon.map, *board.panes}
-    assert [view for view in shown if not np.array_equal(blinded[view], empty[view])] == []
-    assert [view for view in shown if np.array_equal(shown[view], blinded[view])] == []
+    assert {view for _, view in shown} == {board.overlay, widget.colon.map, *board.panes}
+    assert [each for each in shown if not np.array_equal(blinded[each], empty[each])] == []
+    assert [each for each in shown if np.array_equal(shown[each], blinded[each])] == []
 
 
 def test_the_fly_through_keeps_its_coverage_and_hides_marks_behind_folds(window, scan_file):

@@ -184,7 +184,7 @@ class InsidePane(Pane):
             self._inset = wanted, as_image(picture)
         pen.picture(self._inset[1], left, top, side, side)
         pen.frame(left, top, side, side, (0, 0, 0))
-        pen.write(left + 4, top + 2, "Same lesion" if self.session.selection.is_paired else "Same lesion?", size=11)
+        pen.write(left + 4, top + 2, "Same lesion" if self.session.selection.is_paired else "Likely partner", size=11)
         pen.write(left + 4, top + side - 2, f"{self.label_of(other).split(',')[0]} {row.name}", "ld", size=11)
         self._inset_box = QRectF(left, top, side, side)
 
