@@ -13,8 +13,8 @@ from napari_polypcad.ct.reading import ScanSource, find_scans
 from napari_polypcad.ct.reading.sources import patient_of
 from napari_polypcad.ct.review import store
 from napari_polypcad.ct.review.position import ScanData
-from napari_polypcad.ct.review.store import SHARED, Change, Opening, ScanRecord
-from napari_polypcad.ct.review.store.records import SAME_STUDY
+from napari_polypcad.ct.review.store import SHARED, Change, MarkEdit, Opening, ScanRecord, Statement
+from napari_polypcad.ct.review.store.records import SAME_STUDY, SUCCESSOR
 from napari_polypcad.ct.review.store.summary import SUMMARY
 from napari_polypcad.ct.review.study import Study
 from napari_polypcad.ct.scan import Scan, same_acquisition
@@ -111,16 +111,41 @@ def _told_apart(opened: Sequence[ScanRecord]) -> list[ScanRecord]:
     return [replace(record, examination=examinations.get(record.examination, record.examination)) for record in opened]
 
 
-def noting(opened: Sequence[ScanRecord]) -> list[Change]:
-    """The changes that record the opening of scans, and join those that are copies of one acquisition."""
+def noting(scans: Sequence[tuple[Scan, ScanRecord]]) -> list[Change]:
+    """The changes that record the opening of scans, each as `describe` gives it, and join copies of one acquisition."""
+    opened = [record for _, record in scans]
     changes: list[Change] = []
     for record in opened:
         if record.examination:
             changes += _recovering_examinations(record)
     changes += map(Opening, _told_apart(opened))
+    for scan, record in scans:
+        changes += _inheriting(scan, record)
     for one, other in itertools.combinations(opened, 2):
         if one.key != other.key and same_acquisition(one.acquisition, other.acquisition):
             changes += store.linking(one.key, other.key)
+    return changes
+
+
+def _inheriting(scan: Scan, new: ScanRecord) -> list[Change]:
+    """Carry the reviews of release 0.1.0 over to a file that is now read with other values, as a padded one is.
+
+    Marks are places in the patient, so they hold unless the file has changed or its geometry was stated anew.
+    """
+    if not new.path or any(note.endswith("that the user stated.") for note in scan.notes):
+        return []
+    changes: list[Change] = []
+    for old in store.predecessors(new):
+        has_changed = Path(new.path).stat().st_mtime > datetime.fromisoformat(old.opened).timestamp()
+        if has_changed or (scan.patient_key and scan.patient_key != old.patient):
+            continue
+        for mark in itertools.chain.from_iterable(marks.values() for marks in old.marks.values()):
+            changes.append(MarkEdit(new.key, mark.reader, mark, {}, mark.time))
+        for reader, facts in old.facts.items():
+            changes += [Statement(new.key, reader, name, fact.value, fact.time) for name, fact in facts.items()]
+        for partner in old.linked_keys:
+            changes += store.linking(new.key, store.load(partner).value(SHARED, SUCCESSOR) or partner)
+        changes.append(Statement(old.key, SHARED, SUCCESSOR, new.key))
     return changes
 
 
@@ -157,4 +182,5 @@ def strays_of(members: Sequence[ScanRecord], others: Iterable[ScanRecord]) -> tu
 
     patients = {member.patient for member in members}
     unplaced = [other for other in others if other.patient in patients and not other.examination]
+    unplaced = [other for other in unplaced if not other.value(SHARED, SUCCESSOR)]
     return tuple(other for other in unplaced if not any(is_ruled_out(other, member) for member in members))

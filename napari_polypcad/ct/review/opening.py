@@ -102,7 +102,7 @@ def open_study(
         if scan.key not in data or scan.study_key:
             data[scan.key] = ScanData(scan, source)
     first, *others = data
-    changes = noting([describe(each.scan, each.source) for each in data.values() if each.scan])
+    changes = noting([(each.scan, describe(each.scan, each.source)) for each in data.values() if each.scan])
     records = store.applied(records_around(data, changes), changes)
     if reason := objection([records[key] for key in data], store.study_groups(records.values())):
         if not same_patient:
@@ -151,7 +151,7 @@ def stored_study(scan_key: str, reader: str | None = None) -> Study | None:
 
 def keep_search(scan: Scan, source: ScanSource | None, detection: Detection) -> None:
     """Record that a scan was searched, so that it counts in its study and in the worklist before anyone opens it."""
-    changes = noting([describe(scan, source)])
+    changes = noting([(scan, describe(scan, source))])
     record = store.applied({scan.key: store.load(scan.key)}, changes)[scan.key]
     study = Study((record,), SHARED, {scan.key: ScanData(scan, source, detection)})
     store.save([*changes, *study.summarising()])

@@ -34,7 +34,7 @@ def judged_studies() -> list[tuple[str, Study]]:
 
 
 def _known(row: MarkRow) -> KnownLesion:
-    return KnownLesion(row.mark.centre_lps_mm, row.size_mm, row.mark.shape)
+    return KnownLesion(row.mark.centre_lps_mm, row.size_mm, "mass" if row.kind == "mass" else row.mark.shape)
 
 
 def _truth(position: Position, source: ScanSource, patient: str) -> Truth:

@@ -1,6 +1,7 @@
 """What release 0.1.0 stored opens whole, with each state under the reader who made it."""
 
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -71,6 +72,15 @@ def test_a_verdict_that_was_overwritten_returns_to_its_reader(released):
     assert words() == [(POLYP, 8, "first look"), (FALSE, None, "")]
 
 
+def test_borders_that_were_moved_after_the_category_are_known_to_be_later(released):
+    key = expected_scans(released)["supine.nii.gz"]["key"]
+    with closing(sqlite3.connect(released / "home" / "reviews.sqlite")) as connection, connection:
+        connection.execute("INSERT OR REPLACE INTO facts SELECT * FROM facts WHERE name = 'borders_lps_mm'")
+    facts = store.load(key).facts
+    assert facts[store.SHARED]["borders_lps_mm"].time == facts["first reader"]["category"].time
+    assert facts[store.SHARED]["operating_point"].time == ""
+
+
 def test_agreeing_and_undoing_are_credited_to_the_right_reader():
     steps = [("Ada", {"verdict": "polyp", "caliper_mm": 7}), ("Ben", {}), ("Ben", {"caliper_mm": 9})]
     steps += [("Ben", {"caliper_mm": 7}), ("Cy", {"comment": "looked"})]
@@ -114,6 +124,22 @@ def test_a_dicom_study_is_joined_though_its_examination_was_not_stored(tmp_path,
         shutil.rmtree(paths[0])
     for _ in range(2):
         assert [lesion.verdict for lesion in opened(paths[1]).lesions].count(POLYP) == 1
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_reviews_follow_a_file_that_is_now_read_with_other_values(released, is_replaced):
+    path, key = released / "supine.nii.gz", expected_scans(released)["supine.nii.gz"]["key"]
+    with closing(sqlite3.connect(released / "home" / "reviews.sqlite")) as connection, connection:
+        for table, column in (("scans", "key"), ("mark_states", "scan"), ("facts", "scan"), ("facts", "value")):
+            connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (key, "0" * 32))
+    os.utime(path, (0, 2**32 if is_replaced else 0))
+    for _ in range(2):
+        study = opened(path, search=False)
+        polyps = [lesion for lesion in study.lesions if lesion.verdict == POLYP]
+        assert (len(study.positions), len(polyps)) == ((1, 0) if is_replaced else (2, 4))
+    if not is_replaced:
+        check_marks(released)
+        assert sorted(map(len, store.all_studies())) == [1, 2]
 
 
 _KILLED_AT_EACH_STATEMENT = """

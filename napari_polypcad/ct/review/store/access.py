@@ -10,13 +10,14 @@ from typing import Any
 from napari_polypcad.ct.review.store.records import (
     SAME_STUDY,
     SHARED,
+    SUCCESSOR,
     Change,
     Fact,
     ScanRecord,
     Statement,
     study_groups,
 )
-from napari_polypcad.ct.review.store.tables import NO_SCAN, SCHEMA, described, read_record, write_changes
+from napari_polypcad.ct.review.store.tables import NO_SCAN, SCHEMA, described, read_record, storable, write_changes
 from napari_polypcad.errors import InputError
 from napari_polypcad.storage.database import snapshot, transaction
 from napari_polypcad.storage.home import default_reader
@@ -74,12 +75,21 @@ def scans_of_patient(patient: str) -> list[ScanRecord]:
         return [read_record(connection, key) for (key,) in connection.execute(query, (patient,)).fetchall()]
 
 
+def predecessors(new: ScanRecord) -> list[ScanRecord]:
+    """What release 0.1.0 stored under other keys for the same path and series."""
+    with _snapshot() as connection:
+        query = "SELECT key FROM scans WHERE path = ? AND name = ? AND key != ? AND acquisition = ''"
+        keys = connection.execute(query, (storable(new.path), storable(new.name), new.key)).fetchall()
+        return [record for (key,) in keys if not (record := read_record(connection, key)).value(SHARED, SUCCESSOR)]
+
+
 def outlines() -> list[list[ScanRecord]]:
     """Each stored study's records, the last opened first, with no marks and no facts but their links. It is quick."""
     with _snapshot() as connection:
         scans = connection.execute("SELECT key, name, path, patient, examination FROM scans ORDER BY opened DESC")
         by_key = {row["key"]: described(row) for row in scans}
-        links = connection.execute("SELECT scan, name, value FROM statements WHERE name GLOB ?", (SAME_STUDY + "*",))
+        query = "SELECT scan, name, value FROM statements WHERE name GLOB ? OR name = ?"
+        links = connection.execute(query, (SAME_STUDY + "*", SUCCESSOR))
         for key, name, value in links:
             if key in by_key:
                 by_key[key] = by_key[key].with_fact(SHARED, name, Fact(json.loads(value)))

@@ -13,6 +13,8 @@ SHARED = ""
 """The reader of a fact that belongs to the scan, such as its tuned settings."""
 SAME_STUDY = "same study as "
 """With a scan's key, the name of the shared fact that joins two scans whose files do not."""
+SUCCESSOR = "now read as"
+"""The shared fact of a scan whose file now gives other values: the key under which its reviews go on."""
 SECONDS = "seconds"
 
 
@@ -162,7 +164,7 @@ def linking(one: str, other: str, *, linked: bool = True) -> list[Change]:
 
 def study_groups(records: Iterable[ScanRecord]) -> list[list[str]]:
     """The keys of each study's scans: those of one examination, and those that a reader joined."""
-    by_key = {record.key: record for record in records}
+    by_key = {record.key: record for record in records if not record.value(SHARED, SUCCESSOR)}
     groups = DisjointSet(by_key)
     first_of_examination: dict[str, str] = {}
     for key, record in by_key.items():

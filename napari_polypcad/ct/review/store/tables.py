@@ -21,7 +21,7 @@ _LATEST_STATES = """SELECT state FROM marks WHERE number IN
     (SELECT max(number) FROM marks WHERE scan = ? GROUP BY reader, mark) ORDER BY mark"""
 
 
-def _storable(value: str | None) -> str | bytes | None:
+def storable(value: str | None) -> str | bytes | None:
     """A file name need not be UTF-8, as SQLite's text must. Such a name is kept as its bytes."""
     return value if value is None or value.isprintable() else os.fsencode(value)
 
@@ -58,7 +58,7 @@ def write_difference(connection: sqlite3.Connection, old: ScanRecord, new: ScanR
     description = [getattr(new, name) for name in _DESCRIPTION]
     if description != [getattr(old, name) for name in _DESCRIPTION]:
         connection.execute(
-            "INSERT OR REPLACE INTO scans VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [*map(_storable, description)]
+            "INSERT OR REPLACE INTO scans VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [*map(storable, description)]
         )
     for reader, marks in new.marks.items():
         for mark in marks.values():
@@ -95,7 +95,7 @@ def _give_each_reader_their_own(connection: sqlite3.Connection) -> None:
             for mark in version_1.attributed(history):
                 _append_mark(connection, key, mark)
                 readers.add(mark.reader)
-        facts = connection.execute("SELECT name, value FROM facts WHERE scan = ?", (key,)).fetchall()
+        facts = connection.execute("SELECT name, value FROM facts WHERE scan = ? ORDER BY rowid", (key,)).fetchall()
         _write_statements(connection, version_1.upgraded_facts(key, {name: json.loads(value) for name, value in facts}))
     _write_statements(connection, version_1.implied_links(_sound_records(connection)))
     if len(readers) == 1:
@@ -139,5 +139,6 @@ SCHEMA = Schema(
         """CREATE TABLE coverage (
     scan TEXT NOT NULL, reader TEXT NOT NULL, seen BLOB NOT NULL, PRIMARY KEY (scan, reader))""",
         _give_each_reader_their_own,
+        "CREATE INDEX scans_by_path ON scans (path)",
     ),
 )

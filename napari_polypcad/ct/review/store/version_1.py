@@ -64,15 +64,19 @@ def own_part(mark: Mark, stored: ScanRecord) -> Mark:
 
 
 def upgraded_facts(key: str, facts: Mapping[str, Any]) -> list[Change]:
-    """A category goes to the reader who confirmed it. Borders and the operating point name nobody, and stay shared."""
+    """A category goes to the reader who confirmed it. Borders and the operating point name nobody, and stay shared.
+
+    `facts` are in the order in which they were set. Those set after the category take its time, and the others none.
+    """
     changes: list[Change] = []
+    since = ""
     for name, value in facts.items():
         if name == "partner":
             changes += linking(key, value)
         elif name == "category" and value:
-            changes.append(Statement(key, value["reader"] or default_reader(), name, value, value["time"]))
+            changes.append(Statement(key, value["reader"] or default_reader(), name, value, since := value["time"]))
         else:
-            changes.append(Statement(key, SHARED, name, value, ""))
+            changes.append(Statement(key, SHARED, name, value, since))
     return changes
 
 
@@ -99,6 +103,8 @@ def upgraded_export(reviews: Iterable[Mapping[str, Any]]) -> list[ScanRecord]:
         for state in review["marks"]:
             record = record.with_mark(upgraded_mark(state))
         records[record.key] = record
-        statements += upgraded_facts(record.key, review["facts"])
+        # An export does not say which fact was set last, so none is taken to be later than the category.
+        facts = sorted(review["facts"].items(), key=lambda fact: fact[0] == "category")
+        statements += upgraded_facts(record.key, dict(facts))
     records = applied(records, statements)
     return list(applied(records, implied_links(records.values())).values())

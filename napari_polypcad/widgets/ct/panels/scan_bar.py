@@ -186,8 +186,7 @@ class ScanBar(QWidget):
         if kept != self.session.scans:
             self.session.set_scans(kept)
         if fresh:
-            beside = [self.session.position_of(scan).record for scan in kept]
-            self.adopter.start(partial(bring_in, fresh, beside), partial(self._welcome, kept))
+            self.adopter.start(partial(bring_in, fresh, kept), partial(self._welcome, kept))
 
     def _welcome(self, kept: list[OpenScan], arrival: Arrival) -> None:
         session = self.session

@@ -81,16 +81,17 @@ class Arrival:
     """The cached detections of positions that are not open, where the store has no summary of them."""
 
 
-def bring_in(loaded: Sequence[Loaded], beside: Collection[store.ScanRecord], progress: Progress) -> Arrival:
+def bring_in(loaded: Sequence[Loaded], beside: Collection[OpenScan], progress: Progress) -> Arrival:
     """Fetch the reviews and detections of scans that were just read. A copy of an open scan is passed over."""
     progress("Looking for an earlier review", 0.0)
-    keys = {record.key for record in beside}
+    keys = {scan.key for scan in beside}
     scans = []
     for each in loaded:
         if each.scan.key not in keys:
             keys.add(each.scan.key)
             scans.append(OpenScan(each))
-    changes = membership.noting([*beside, *(membership.describe(scan.scan, scan.source, scan.name) for scan in scans)])
+    described = [(each.scan, membership.describe(each.scan, each.source, each.name)) for each in (*beside, *scans)]
+    changes = membership.noting(described)
     records = membership.records_around(keys, changes)
     for scan in scans:
         progress("Preparing the views", 0.5)
