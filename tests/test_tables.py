@@ -42,3 +42,14 @@ def test_text_stays_text_and_comes_back(tmp_path):
     assert not any(line.lstrip('"')[:1] in "=+-@\t " for line in (tmp_path / "t.csv").read_text("utf-8").splitlines())
     rows = read_table(tmp_path / "t.csv", ["text"])
     assert [(row["text"], number(row, "value")) for row in rows] == [(text, -1.5) for text in texts]
+
+
+@pytest.mark.parametrize("cell", ["-1121.4", "−1121,4 mm", "-1,121.4", "-1.121,4", "-1\xa0121,4", "－１１２１．４"])
+def test_numbers_as_people_type_them(cell):
+    assert number({"x_mm": cell}, "x_mm") == -1121.4
+
+
+@pytest.mark.parametrize("cell", ["1.2 cm", "6 8", "1.121.4", "about 7", "mm"])
+def test_doubtful_numbers_are_refused(cell):
+    with pytest.raises(InputError, match="a number is needed"):
+        number({"size_mm": cell}, "size_mm")

@@ -77,7 +77,10 @@ def encoded_frames(
         raise InputError(f"The compression {syntax.name} cannot be read; export the images uncompressed.") from None
     options = pixels.as_pixel_options(header)
     count, offsets = int(options["number_of_frames"]), options.pop("extended_offsets", None)
-    wanted = range(count) if wanted is None else wanted
-    frames = encaps.generate_frames(pixel_data, number_of_frames=count, extended_offsets=offsets)
-    for data in itertools.islice(frames, wanted.start, wanted.stop, wanted.step):
-        yield EncodedFrame(data, syntax, {**options, "number_of_frames": 1})
+    options["number_of_frames"] = 1
+    layout: Any = {"number_of_frames": count, "extended_offsets": offsets}
+    if wanted is None or wanted == range(count):  # one pass, since a file without an offset table is searched
+        frames = itertools.islice(encaps.generate_frames(pixel_data, **layout), count)
+        yield from (EncodedFrame(data, syntax, options) for data in frames)
+    else:
+        yield from (EncodedFrame(encaps.get_frame(pixel_data, index, **layout), syntax, options) for index in wanted)

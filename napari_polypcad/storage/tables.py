@@ -6,6 +6,7 @@ import itertools
 import locale
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from napari_polypcad.errors import InputError
 from napari_polypcad.storage.files import replacing
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_GROUPED_THOUSANDS = re.compile(r"-?\d{1,3}(?P<separator>[,.' ])\d{3}(?!(?P=separator))[,.]\d+")
+"""Only with decimals after it: `1,234` alone is taken for a decimal comma."""
 _LINES_ABOVE_HEADER = 30
 
 
@@ -59,9 +62,13 @@ def _record(path: Path, header: list[str], row: list[str]) -> dict[str, str]:
 
 
 def number(row: dict[str, str], column: str) -> float:
-    """A cell with a decimal point or comma."""
+    """A cell with a decimal point or comma, perhaps with grouped thousands or the unit that ends the column's name."""
+    text = unicodedata.normalize("NFKC", row[column]).replace("−", "-")
+    text = text.removesuffix(column.rpartition("_")[2]).strip() if "_" in column else text
+    if grouped := _GROUPED_THOUSANDS.fullmatch(text):
+        text = text.replace(grouped["separator"], "")
     try:
-        value = float(row[column].replace(",", ".").replace("−", "-"))
+        value = float(text.replace(",", "."))
     except ValueError:
         value = math.nan
     if not math.isfinite(value):

@@ -111,7 +111,7 @@ class ScanSource:
         changes = [(status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in statuses]
         series = self.series and (self.series.description, self.series.unreadable)
         place = (self.working_folder / self.location).resolve()
-        state = version("napari-polypcad"), place, series, self.stated or self._remembered(), changes, more
+        state = version("napari-polypcad"), place, series, self._known(), changes, more
         return hashlib.sha256(repr(state).encode()).hexdigest()[:32]
 
     def stating(self, spacing_mm: Sequence[float] | None = None, orientation: str | None = None) -> "ScanSource":
@@ -137,7 +137,7 @@ class ScanSource:
     def remember_stated(self) -> None:
         """Keep what was stated in the data folder. It is used from now on, until the file is changed or moved."""
         with suppress(OSError, InputError):  # then the user is asked again
-            write_json(self._stated_path, FORMAT, FORMAT_VERSION, asdict(self.stated))
+            write_json(self._stated_path, FORMAT, FORMAT_VERSION, asdict(self._known()))
 
     def is_doubtful(self) -> bool:
         """Whether the file's own header leaves its spacing or orientation open. This reads the scan."""
@@ -151,6 +151,11 @@ class ScanSource:
             return Stated.checked(content["spacing_mm"], content["orientation"])
         return Stated()
 
+    def _known(self) -> Stated:
+        """What is stated now, and for the rest what was stated before."""
+        before = self._remembered()
+        return Stated(self.stated.spacing_mm or before.spacing_mm, self.stated.orientation or before.orientation)
+
     def _read(self, stated: Stated, progress: Progress) -> Scan:
         if self.series:
             from napari_polypcad.ct.reading.dicom.slices import read_series  # pydicom is slow to import
@@ -161,7 +166,7 @@ class ScanSource:
     def read(self, progress: Progress = silent) -> Scan:
         """Read the pixels. Raises `UnknownSpacing` if the spacing must be stated, and `InputError` otherwise."""
         progress("Reading", 0.0)
-        stated = self.stated or self._remembered()
+        stated = self._known()
         try:
             scan = self._read(stated, progress)
         except UnknownSpacing:

@@ -18,7 +18,7 @@ from pydicom.uid import EnhancedCTImageStorage, ImplicitVRLittleEndian, RLELossl
 from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.pipeline import detect
 from napari_polypcad.ct.reading import containers, find_scans, read_scan, search
-from napari_polypcad.ct.scan import UNSEEN
+from napari_polypcad.ct.scan import UNSEEN, Scan
 from napari_polypcad.errors import InputError
 from tests.scans import assert_same, axial_slices, ct_slice, flagged, gaps_mm, save_slices, small_colon
 
@@ -137,7 +137,9 @@ def test_padding_is_unseen(tmp_path, clean, padding, tagged):
     np.testing.assert_array_equal(hu[:, :-3], clean.hu[:, :-3])
 
 
-def test_enhanced_multi_frame(tmp_path, clean):
+def enhanced(*scans):
+    """One file, with the frames of each scan from the head down."""
+
     def group(**sequences):
         item = pydicom.Dataset()
         for name, tags in sequences.items():
@@ -145,7 +147,9 @@ def test_enhanced_multi_frame(tmp_path, clean):
             inner.update(tags)
         return item
 
-    dataset = ct_slice(clean.hu[::-1] + 1000, (0, 0, 0), SOPClassUID=EnhancedCTImageStorage)
+    dataset = ct_slice(
+        np.concatenate([scan.hu[::-1] for scan in scans]) + 1000, (0, 0, 0), SOPClassUID=EnhancedCTImageStorage
+    )
     for keyword in (
         "ImagePositionPatient",
         "ImageOrientationPatient",
@@ -157,14 +161,29 @@ def test_enhanced_multi_frame(tmp_path, clean):
     dataset.SharedFunctionalGroupsSequence = [
         group(
             PlaneOrientation={"ImageOrientationPatient": [1, 0, 0, 0, 1, 0]},
-            PixelMeasures={"PixelSpacing": list(clean.grid.spacing_mm[1:])},
+            PixelMeasures={"PixelSpacing": list(scans[0].grid.spacing_mm[1:])},
             PixelValueTransformation={"RescaleSlope": 1, "RescaleIntercept": -1000},
         )
     ]
     dataset.PerFrameFunctionalGroupsSequence = [
-        group(PlanePosition={"ImagePositionPatient": clean.grid.to_lps([k, 0, 0]).tolist()})
-        for k in reversed(range(len(clean.hu)))
+        group(PlanePosition={"ImagePositionPatient": scan.grid.to_lps([k, 0, 0]).round(4).tolist()})
+        for scan in scans
+        for k in reversed(range(len(scan.hu)))
     ]
+    return dataset
+
+
+def test_two_passes_in_one_enhanced_file(tmp_path, clean):
+    scans = [clean, Scan(clean.hu[:, ::-1], clean.grid)]
+    for source, scan in zip(find_scans(save_slices(tmp_path / "s", [enhanced(*scans)])), scans, strict=True):
+        assert_same(source.read(), scan)
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_enhanced_multi_frame(tmp_path, clean, is_packed):
+    dataset = enhanced(clean)
+    if is_packed:
+        dataset.compress(RLELossless)
     scan = read_scan(save_slices(tmp_path / "s", [dataset]) / "0000.dcm")
     assert_same(scan, clean)
     assert scan.slice_number(clean.grid.origin_lps_mm) == len(clean.hu)

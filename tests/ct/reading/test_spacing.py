@@ -174,6 +174,8 @@ def test_a_statement_is_remembered_until_the_file_changes(tmp_path, clean):
     (source,) = find_scans(path := nifti(tmp_path, clean, np.eye(4)))
     source.stating(TRUE_MM).remember_stated()
     assert read_scan(path).grid.spacing_mm == clean.grid.spacing_mm
+    source.stating(orientation="LPS").remember_stated()
+    np.testing.assert_array_equal(read_scan(path).hu, clean.hu)
     nifti(tmp_path, Scan(clean.hu[1:], clean.grid), np.eye(4))
     with pytest.raises(UnknownSpacing):
         read_scan(path)

@@ -14,7 +14,7 @@ IMAGE = np.dtype(
         ("acquisition", "f8"),  # AcquisitionNumber
         ("instance", "f8"),  # InstanceNumber
         ("time", "f8"),  # AcquisitionTime, as HHMMSS
-        ("checksum", "u4"),  # equal for copies of one file
+        ("checksum", "u4"),  # equal for copies of one slice
     ]
 )
 """One row for each slice: a classic file, or a frame of an enhanced one."""

@@ -98,9 +98,10 @@ def _frame_rows(header: pydicom.Dataset, row: tuple[Any, ...]) -> list[Any]:
     count = int(number_of(header, "NumberOfFrames", 1))
     if count != len(header.get("PerFrameFunctionalGroupsSequence") or ()):
         raise ValueError("frames without a position")
-    _, _, acquisition, *rest = row
+    _, _, acquisition, instance, time, checksum = row
     positions = [numbers_of(header, "ImagePositionPatient", frame) or _NOWHERE for frame in range(count)]
-    return [(positions[n], n, frame_acquisition_of(header, n) or acquisition, *rest) for n in range(count)]
+    acquisitions = [frame_acquisition_of(header, frame) or acquisition for frame in range(count)]
+    return [(positions[n], n, acquisitions[n], instance, time, checksum ^ n) for n in range(count)]
 
 
 def _list_file(stream: IO[bytes], known: dict[tuple[Any, ...], Stack]) -> tuple[Stack | str, list[Any]]:
