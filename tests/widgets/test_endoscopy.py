@@ -22,7 +22,7 @@ from napari_polypcad.widgets.endoscopy.state import library, opening, saving
 
 pytestmark = pytest.mark.slow
 LEFT, NO_KEY = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-PATIENCE_MS = 300_000
+PATIENCE_MS = 90_000
 
 
 class Reader:
@@ -32,7 +32,7 @@ class Reader:
         self.viewer, self.qtbot = viewer, qtbot
         dock, self.widget = viewer.window.add_plugin_dock_widget("napari-polypcad", "Endoscopy")
         self.session, self.window = self.widget.session, dock.window()
-        self.window.setGeometry(0, 0, 1366, 768)
+        self.window.resize(1000, 700)  # a small canvas is quicker to draw
         self.activate()
 
     def activate(self):
