@@ -59,7 +59,7 @@ def gather(
         except InputError as error:
             return Unreadable(source, str(error))
         case = open_case(source, found, viewpoint)
-        return replace(case, predictions=classify(case, models))
+        return replace(case, predictions=classify(case, models, case.unclassified))
 
     files: list[Case | Unreadable] = []
     for file in ordered_map(opened, batch.sources):

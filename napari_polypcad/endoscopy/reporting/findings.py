@@ -1,14 +1,19 @@
 """What an examination found, and what limits that."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+
+from pydicom.misc import is_dicom
 
 from napari_polypcad.endoscopy.analysis import NO_POLYP
 from napari_polypcad.endoscopy.reporting.examination import Examination, Unreadable
 from napari_polypcad.endoscopy.reporting.wording import counted
 from napari_polypcad.endoscopy.review.cases import Case
 from napari_polypcad.endoscopy.review.lesions import Lesion
+from napari_polypcad.endoscopy.sources.dicom import read_header
+from napari_polypcad.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -61,8 +66,22 @@ def file_names(examination: Examination, *, anonymous: bool) -> dict[int, str]:
     return names
 
 
+def patients(examination: Examination) -> list[str]:
+    """Name, ID and date of each examination that DICOM files state. Other files state none."""
+    found = []
+    for path in (file.source.path for file in examination.files):
+        with suppress(InputError, OSError):
+            if is_dicom(path):
+                header = read_header(path)
+                name = " ".join(str(header.get("PatientName") or "").replace("^", " ").split())
+                found.append(", ".join(filter(None, [name, header.get("PatientID"), header.get("StudyDate")])))
+    return list(dict.fromkeys(filter(None, found)))
+
+
 def limitations(examination: Examination, *, anonymous: bool) -> list[str]:
     names, cases, lines = file_names(examination, anonymous=anonymous), list(examination.cases), []
+    if (count := len(patients(examination))) > 1:
+        lines.append(f"The files are from {count} different patients or examinations.")
     if unreviewed := sum(not case.done for case in cases):
         lines.append(f"Not fully reviewed: {unreviewed} of {counted(len(examination.files), 'file')}.")
     if doubted := sum(lesion.ignorable for case in cases for lesion in case.lesions):

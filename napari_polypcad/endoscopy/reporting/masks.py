@@ -1,5 +1,6 @@
 """Reviewed frames with their outlines, as a folder to train on: PNG masks, `frames.csv` and COCO."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -77,8 +78,9 @@ def _annotation(polyp: Lesion, index: int, shape: tuple[int, ...]) -> dict[str, 
 def _unused_stem(case: Case, index: int, taken: set[str]) -> str:
     page = index if case.is_clip else getattr(case.source, "page", None)
     stem = re.sub(r"[^\w .-]", "_", case.source.path.stem).lstrip(".") + ("" if page is None else f"-{page}")
-    names = (stem, *(f"{stem}-{count}" for count in range(2, len(taken) + 3)))
-    taken.add((name := next(name for name in names if name.casefold() not in taken)).casefold())
+    names = itertools.chain([stem], (f"{stem}-{count}" for count in itertools.count(2)))
+    name = next(name for name in names if name.casefold() not in taken)
+    taken.add(name.casefold())
     return name
 
 

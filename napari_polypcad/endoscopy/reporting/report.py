@@ -1,5 +1,6 @@
 """The report of an examination, with key images, as HTML or PDF."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -22,6 +23,7 @@ from napari_polypcad.endoscopy.reporting.findings import (
     file_names,
     limitations,
     open_marks,
+    patients,
 )
 from napari_polypcad.endoscopy.reporting.wording import call_text, clock, counted, lesion_colour
 from napari_polypcad.endoscopy.review.cases import Case
@@ -37,6 +39,7 @@ _PICTURE_SIZE = (420, 340)
 _CLOSE_UP = 1.5  # the close-up's extent over the lesion's
 _SHARP_MARGIN = 0.025  # of the frame's width, round the polyp in an anonymous report
 _MOST_ILLUSTRATED = 60  # far more polyps than one examination has; a larger folder is a collection
+_LONGEST_FACT = 200  # letters
 _NOT_STATED = "–"
 
 
@@ -86,6 +89,8 @@ def _models_calls(finding: Finding) -> str:
 
 
 class _Writer:
+    """The blocks of one report. What a hurried reader needs comes first."""
+
     def __init__(self, examination: Examination, anonymous: bool) -> None:
         self.examination, self.anonymous = examination, anonymous
         self.key_images = partial(_key_images, anonymous=anonymous)
@@ -99,7 +104,7 @@ class _Writer:
 
     def impression(self) -> Box:
         labels = Counter(
-            finding.agreed(lambda lesion: lesion.label) or "without one class" for finding in self.findings
+            finding.agreed(lambda lesion: lesion.label) or "with no single class" for finding in self.findings
         )
         is_whole = all(isinstance(file, Case) and file.done for file in self.examination.files)
         if self.findings:
@@ -118,17 +123,19 @@ class _Writer:
         counts = ((len(examination.files) - clips, "frame"), (clips, "video"))
         levels = sorted({case.search.sensitivity for case in examination.cases if case.search.sensitivity is not None})
         folders = dict.fromkeys(file.source.path.absolute().parent.name for file in examination.files)
-        pairs = {
-            "Material": " and ".join(counted(count, noun) for count, noun in counts if count),
-            "Folder": "" if self.anonymous else ", ".join(folders),
-            "Reader": "" if self.anonymous else examination.viewpoint.reader,
-            "Written": ""
-            if self.anonymous
-            else f"{datetime.fromisoformat(examination.at).astimezone():%Y-%m-%d %H:%M %Z}",
-            "Model": examination.model,
-            "Settings": f"sensitivity {', '.join(f'{level:g}' for level in levels) or _NOT_STATED}; "
-            f"uncertain between p {low:.2f} and {high:.2f}, where p is the probability of being neoplastic",
+        personal = {
+            "Patient": "; ".join(patients(examination)),
+            "Folder": textwrap.shorten(", ".join(folders), _LONGEST_FACT),
+            "Reader": examination.viewpoint.reader,
+            "Written": f"{datetime.fromisoformat(examination.at).astimezone():%Y-%m-%d %H:%M %Z}",
         }
+        technical = {
+            "Material": " and ".join(counted(count, noun) for count, noun in counts if count),
+            "Model": examination.model,
+            "Sensitivity": ", ".join(f"{level:g}" for level in levels),
+            "Uncertain": f"between p {low:.2f} and {high:.2f}, where p is the probability of being neoplastic",
+        }
+        pairs = technical if self.anonymous else personal | technical
         return Facts([(label, value) for label, value in pairs.items() if value])
 
     def table(self) -> Table:
@@ -146,12 +153,11 @@ class _Writer:
         return Table(["Polyp", *parts, "Model's call"], rows)
 
     def section(self, number: int, finding: Finding) -> Iterator[Block]:
-        name = "" if self.anonymous else finding.agreed(lambda lesion: lesion.details.name)
-        summary = [*finding.stated(_size), *finding.stated(lambda lesion: lesion.details.segment)]
-        summary += finding.stated(lambda lesion: lesion.label)
-        yield Heading(
-            f"Polyp {number}" + (f" ({name})" if name else "") + (f": {', '.join(summary)}" if summary else "")
-        )
+        names = [] if self.anonymous else finding.stated(lambda lesion: lesion.details.name)
+        title = f"Polyp {number} ({names[0]})" if names else f"Polyp {number}"
+        parts = (_size, lambda lesion: lesion.details.segment, lambda lesion: lesion.label)
+        summary = ", ".join(_text(finding, part) for part in parts if finding.stated(part))
+        yield Heading(f"{title}: {summary}" if summary else title)
         if not self.anonymous:
             yield from finding.stated(lambda lesion: lesion.details.comment)
         (case, lesion), *others = finding.sightings

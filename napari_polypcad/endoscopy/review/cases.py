@@ -1,6 +1,6 @@
 """A frame or clip as one reader sees it: what the models found, with the reader's work laid over it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -160,16 +160,16 @@ def keep_views(case: Case) -> None:
         store.keep_view(case.search.subject, case.source, index, find_view(read_frame(case.source, index)))
 
 
-def classify(case: Case, models: Models) -> dict[Views, Prediction | None]:
-    """The case's `predictions`, with those that are missing."""
+def classify(case: Case, models: Models, lesions: Sequence[Lesion]) -> dict[Views, Prediction | None]:
+    """The case's `predictions`, with those for `lesions` added."""
     predictions, source = dict(case.predictions), case.source
     if isinstance(source, Clip):
-        for views in (lesion.classified_from for lesion in case.unclassified):
+        for views in (lesion.classified_from for lesion in lesions):
             predictions[views] = classify_views(source, dict(views), models)
-    elif case.unclassified:
+    elif lesions:
         view = find_view(source.read())
         flaw = find_flaw(view)
-        for lesion in case.unclassified:
+        for lesion in lesions:
             outlines = lesion.outlines[0].mask(view.frame_shape).astype("uint8")
             (polyp,) = judge(view, flaw, outlines, lesion.origin, models.classifier).polyps
             predictions[lesion.classified_from] = polyp.prediction

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -72,7 +73,7 @@ class Lesion:
     def key_index(self) -> int:
         return self.views[0]
 
-    @property
+    @cached_property
     def span(self) -> tuple[int, int]:
         """Its first and last frame."""
         return min(self.outlines), max(self.outlines)

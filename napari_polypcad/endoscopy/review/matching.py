@@ -34,6 +34,8 @@ def same_place(first: Region, second: Region) -> bool:
 
 def same_lesion(first: Lesion, second: Lesion) -> bool:
     """Whether they lie in the same place in at least half of the frames that show both."""
+    if first.span[0] > second.span[1] or second.span[0] > first.span[1]:
+        return False
     both = sorted(first.outlines.keys() & second.outlines.keys())
     sample = both[:: len(both) // _SAMPLED_FRAMES + 1]
     agreeing = sum(same_place(first.outlines[index], second.outlines[index]) for index in sample)

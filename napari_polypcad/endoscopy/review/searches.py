@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -46,6 +46,11 @@ class Search:
     def done(self) -> bool:
         return self.sensitivity is not None
 
+    def with_found(self, found: list[tuple[Lesion, Prediction | None]]) -> "Search":
+        """A doubted mark is left without a prediction, so that it gets one if the reader takes it for a polyp."""
+        predictions = {lesion.classified_from: prediction for lesion, prediction in found if not lesion.doubt}
+        return replace(self, lesions=tuple(lesion for lesion, _ in found), predictions=predictions)
+
 
 def read_frame(source: Source, index: int) -> np.ndarray:
     return source.read(index) if isinstance(source, Clip) else source.read()
@@ -57,23 +62,23 @@ def _stamp(path: Path) -> tuple[str, int, int]:
 
 
 def _kept_path(batch: Batch, source: Source, models: Models) -> Path | None:
-    """A clip keeps its search when the sensitivity changes, since a new one may take an hour."""
+    """A clip keeps its search when the sensitivity or the classifier changes, since a new one may take an hour."""
     if isinstance(source, ArrayFrame):
         return None
     try:
         if isinstance(source, Clip):
-            inputs: tuple[object, ...] = (source.fingerprint,)
+            inputs: tuple[object, ...] = (source.fingerprint, models.name.removeprefix(models.classifier.name))
         else:
             mask = batch.masks.get(source.path)
             outlines = _stamp(mask_file(mask)) if mask else bool(batch.masks)
-            inputs = (_stamp(source.path), source.page, models.sensitivity, outlines)
+            inputs = (_stamp(source.path), source.page, models.name, models.sensitivity, outlines)
     except OSError as error:
         raise InputError(f"{source.path.name} cannot be read: {error.strerror}.") from error
-    digest = hashlib.sha256(ascii((_RELEASE, models.name, *inputs)).encode()).hexdigest()
+    digest = hashlib.sha256(ascii((_RELEASE, *inputs)).encode()).hexdigest()
     return data_folder() / "endoscopy-searches" / f"{digest[:32]}.json"
 
 
-def _keep(path: Path, search: Search) -> None:
+def _keep(path: Path, search: Search, models: Models) -> None:
     lesions = []
     for lesion in search.lesions:
         prediction = search.predictions.get(lesion.classified_from)
@@ -81,16 +86,10 @@ def _keep(path: Path, search: Search) -> None:
         lesions.append(parts | {"prediction": prediction and asdict(prediction)})
     plain = {name: getattr(search, name) for name in ("subject", "sensitivity", "notes", "flawed")}
     with suppress(InputError):  # the data folder may be read-only; the search is only made again
-        write_json(path, _KIND, _FORMAT_VERSION, plain | {"lesions": lesions})
+        write_json(path, _KIND, _FORMAT_VERSION, plain | {"model": models.name, "lesions": lesions})
 
 
-def _search_of(found: list[tuple[Lesion, Prediction | None]], **more: object) -> Search:
-    """A doubted mark is left without a prediction, so that it gets one if the reader takes it for a polyp."""
-    predictions = {lesion.classified_from: prediction for lesion, prediction in found if not lesion.doubt}
-    return Search(lesions=tuple(lesion for lesion, _ in found), predictions=predictions, **more)  # type: ignore[arg-type]
-
-
-def _read(path: Path) -> Search:
+def _read(path: Path, models: Models) -> Search:
     with reading_json(path, _KIND, _FORMAT_VERSION) as kept:
         found = []
         for each in kept["lesions"]:
@@ -99,13 +98,14 @@ def _read(path: Path) -> Search:
                 prediction = Prediction(**(prediction | {"reasons": tuple(map(tuple, prediction["reasons"]))}))
             found.append((lesion, prediction))
         notes, flawed = tuple(kept["notes"]), tuple(kept["flawed"])
-        return _search_of(found, subject=kept["subject"], sensitivity=kept["sensitivity"], notes=notes, flawed=flawed)
+        search = Search(kept["subject"], kept["sensitivity"], notes=notes, flawed=flawed).with_found(found)
+        return search if kept["model"] == models.name else replace(search, predictions={})
 
 
 def _kept_search(batch: Batch, source: Source, models: Models) -> Search | None:
     if path := _kept_path(batch, source, models):
         with suppress(InputError):  # absent or damaged
-            return _read(path)
+            return _read(path, models)
     return None
 
 
@@ -122,8 +122,8 @@ def _search_still(batch: Batch, still: Still, models: Models) -> Search:
         outlines = {0: Region.of(analysis.outlines == polyp.number)}
         lesion = Lesion(polyp.number, outlines, (0,), polyp.outline, doubt=DOUBTFUL if polyp.doubtful else None)
         found.append((lesion, polyp.prediction))
-    facts = {"notes": analysis.notes, "flawed": (0,) if analysis.flaw else ()}
-    return _search_of(found, subject=frame_key(pixels), sensitivity=models.sensitivity, **facts)
+    flawed = (0,) if analysis.flaw else ()
+    return Search(frame_key(pixels), models.sensitivity, notes=analysis.notes, flawed=flawed).with_found(found)
 
 
 def _lesion_of(track: Track) -> Lesion:
@@ -136,8 +136,8 @@ def _lesion_of(track: Track) -> Lesion:
 def _search_clip(clip: Clip, models: Models, progress: Progress) -> Search:
     analysis = analyse_clip(clip, models=models, progress=progress)
     found = [(_lesion_of(track), track.prediction) for track in analysis.tracks]
-    facts = {"notes": analysis.notes, "flawed": tuple(index for index, flaw in analysis.flaws.items() if flaw)}
-    return _search_of(found, subject=clip.fingerprint, sensitivity=models.sensitivity, **facts)
+    flawed = tuple(index for index, flaw in analysis.flaws.items() if flaw)
+    return Search(clip.fingerprint, models.sensitivity, notes=analysis.notes, flawed=flawed).with_found(found)
 
 
 def search(batch: Batch, source: Source, models: Models, progress: Progress = silent) -> Search:
@@ -148,5 +148,5 @@ def search(batch: Batch, source: Source, models: Models, progress: Progress = si
     path = _kept_path(batch, source, models)
     found = _search_clip(source, models, progress) if isinstance(source, Clip) else _search_still(batch, source, models)
     if path:
-        _keep(path, found)
+        _keep(path, found, models)
     return found

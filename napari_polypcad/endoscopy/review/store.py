@@ -52,6 +52,12 @@ def update_review(subject: str, reader: str, update: Callable[[Review], Review])
     return reviews | {reader: new}
 
 
+def revision() -> int:
+    """A number that grows with each change."""
+    with snapshot(SCHEMA) as store:
+        return store.execute("SELECT max(id) FROM frame_labels").fetchone()[0] or 0
+
+
 def readers() -> list[str]:
     """All who have labelled anything. This also brings an older store up to date on disk, once for all reads."""
     with transaction(SCHEMA) as store:

@@ -15,10 +15,10 @@ from napari_polypcad.endoscopy.review.lesions import NOT_A_POLYP, Lesion, Review
 from napari_polypcad.endoscopy.review.matching import same_lesion
 from napari_polypcad.endoscopy.view.crop import measurable_mask
 from napari_polypcad.endoscopy.view.region import Region
-from napari_polypcad.statistics.folds import FOLDS
 from napari_polypcad.storage.files import unused
 from napari_polypcad.storage.home import data_folder, now
 
+_FEWEST_GROUPS = 6  # as `polypcad evaluate frames` needs
 _IS_NEOPLASTIC: dict[str | None, bool] = {NEOPLASTIC: True, NON_NEOPLASTIC: False}
 
 
@@ -27,7 +27,7 @@ def usable_groups(groupings: Mapping[str, bool]) -> set[str]:
 
     With too few to leave any out, a folder is taken for a collection, whose frames are then grouped by their looks.
     """
-    return {grouping for grouping, is_clip in groupings.items() if is_clip or len(groupings) > FOLDS}
+    return {grouping for grouping, is_clip in groupings.items() if is_clip or len(groupings) >= _FEWEST_GROUPS}
 
 
 def _places(reviews: Iterable[Review]) -> list[dict[int, Lesion]]:

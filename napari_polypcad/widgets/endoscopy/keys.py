@@ -19,7 +19,7 @@ KEYS = {
     "draw": "D",
     "brush": "P",
     "erase": "E",
-    "no tool": "Esc",
+    "escape": "Esc",
     "hide outlines": "H",
     "back": "Left",
     "forward": "Right",

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtCore import QCoreApplication, Qt
+from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtGui import QDragEnterEvent, QDropEvent, QResizeEvent
-from qtpy.QtWidgets import QDockWidget, QTabWidget
+from qtpy.QtWidgets import QTabWidget
 
 from napari_polypcad.endoscopy.classifier import NEOPLASTIC, NON_NEOPLASTIC
 from napari_polypcad.endoscopy.review.lesions import LABELS
@@ -55,7 +55,6 @@ class EndoscopyWidget(PluginWidget):
         self.layers.on_stage = self.on_stage
         self.tools, self.inspector = Tools(self.layers, self.outlining), Inspector(self.player)
         self.exporter, self.strip = Exporter(self.opener, self.inspector), Strip(self.player, self.outlining)
-        self._strip_dock: QDockWidget | None = None
         self.screen_for_video: Screen | None = None
         self._lay_out()
         self.stage_areas.append(self.strip)
@@ -64,8 +63,6 @@ class EndoscopyWidget(PluginWidget):
         self.exporter.written.connect(self.messages.say)
         self.library.opened.connect(self._show_opened)
         session.pictured.connect(self._show_strip)
-        if application := QCoreApplication.instance():
-            application.aboutToQuit.connect(self._store_everything)
         self.viewer.layers.events.inserted.connect(self._layer_added)
         for layer in self.viewer.layers:
             self._open_if_sample(layer)
@@ -98,7 +95,7 @@ class EndoscopyWidget(PluginWidget):
             "next unreviewed": session.next_unreviewed,
             "undo": self.history.undo,
             "redo": self.history.redo,
-            "no tool": partial(self.tools.use, None),
+            "escape": self._escape,
             "hide outlines": lambda: self.layers.show_marks(not self.player.shows_marks),
             "play": self.player.toggle,
             "key frame": outlining.choose_key_frame,
@@ -138,18 +135,23 @@ class EndoscopyWidget(PluginWidget):
         self.tabs.show()
         for control in (self.classify_button, self.exporter.button):
             control.setEnabled(True)
+        if window := self.window():
+            window.installEventFilter(self)
         self.take_stage()
         self.keys.take()
 
     def _show_strip(self) -> None:
+        """Its dock comes back with the next frame if the user has closed it."""
         is_wanted = self.on_stage and self.strip.has_content
-        if is_wanted and self._strip_dock is None:
-            self._strip_dock = self.viewer.window.add_dock_widget(self.strip, name="Frames", area="bottom")
-            window: Any = self._strip_dock.parentWidget()
-            self.screen_for_video = Screen(self.viewer, self.player, window)
+        if is_wanted and self.strip.parentWidget() is None:
+            window: Any = self.viewer.window.add_dock_widget(self.strip, name="Frames", area="bottom").parentWidget()
             window.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)  # or it shortens this
-        if self._strip_dock is not None and self._strip_dock.isHidden() == is_wanted:
-            self._strip_dock.setVisible(is_wanted)
+            self.screen_for_video = self.screen_for_video or Screen(self.viewer, self.player, window)
+        if (dock := self.strip.parentWidget()) and dock.isHidden() == is_wanted:
+            dock.setVisible(is_wanted)
+
+    def _escape(self) -> None:
+        self.messages.dismiss() if self.messages.warnings else self.tools.use(None)
 
     def set_on_stage(self, on: bool) -> None:
         self.session.finishing.emit()
@@ -176,6 +178,11 @@ class EndoscopyWidget(PluginWidget):
         if event and (data := event.mimeData()):
             self.open_paths([Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()])
 
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        if event and event.type() == QEvent.Type.Close:  # of the main window
+            self._store_everything()
+        return False
+
     def _store_everything(self) -> None:
         self.opener.close()
         self.session.saver.flush()
@@ -187,7 +194,7 @@ class EndoscopyWidget(PluginWidget):
             worker.cancel()
         self.layers.release()
         self.features.close()
-        if self._strip_dock is not None:
-            self.viewer.window.remove_dock_widget(self._strip_dock)
+        if self.strip.parentWidget():
+            self.viewer.window.remove_dock_widget(self.strip)
         for part in filter(None, (self.strip, self.screen_for_video)):
             part.deleteLater()

@@ -142,10 +142,12 @@ class Layers(QObject):
                 self.numbers = numbers
                 _overwrite(outlines, numbers)
         marks = marks_in(case, session.index, session.selected) if case and self.player.shows_marks else []
-        notice = (
-            "Analysing…" if not case and not session.error else "" if self.player.shows_marks else "Outlines hidden"
-        )
-        self._draw(marks, notice, shape)
+        self._draw(marks, self._notice(), shape)
+
+    def _notice(self) -> str:
+        if not self.session.case and not self.session.error:
+            return "Analysing…"
+        return "" if self.player.shows_marks else "Outlines hidden (H)"
 
     def _draw(self, marks: list[Mark], notice: str, shape: tuple[int, int]) -> None:
         overlay, content = self.present(CLASSES), (marks, notice, shape, list(self._sketch))

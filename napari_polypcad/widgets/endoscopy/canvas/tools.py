@@ -57,6 +57,7 @@ class Tools(QObject):
         self.changed.emit()
 
     def apply(self) -> None:
+        """Put the outlines layer into the state that the tool needs."""
         if self._layer is not None and self.layers.on_stage:
             if self.tool in _MODES:
                 self._layer.visible = True
@@ -88,11 +89,9 @@ class Tools(QObject):
     def hand_in(self) -> None:
         """Pass the layer's outlines on if they have changed, even if the layer has since been deleted."""
         layer, session = self._layer, self.session
-        if (
-            layer is None
-            or layer.data.shape != self.layers.numbers.shape
-            or np.array_equal(layer.data, self.layers.numbers)
-        ):
+        if layer is None or layer.data.shape != self.layers.numbers.shape:
+            return
+        if np.array_equal(layer.data, self.layers.numbers):
             return
         painted = self.layers.numbers = np.array(layer.data)
         if session.case and session.pixels is not None:
@@ -126,16 +125,11 @@ class Tools(QObject):
     def _select_at(self, point: _Point) -> None:
         """The smallest lesion whose box holds the point."""
         session, (row, column) = self.session, point
-        boxes = (
-            {each.number: each.outlines[session.index].box for each in session.case.shown.seen_in(session.index)}
-            if session.case
-            else {}
-        )
-        areas = {
-            number: (row1 - row0) * (column1 - column0)
-            for number, (row0, column0, row1, column1) in boxes.items()
-            if row0 <= row < row1 and column0 <= column < column1
-        }
+        areas = {}
+        for lesion in session.case.shown.seen_in(session.index) if session.case else ():
+            row0, column0, row1, column1 = lesion.outlines[session.index].box
+            if row0 <= row < row1 and column0 <= column < column1:
+                areas[lesion.number] = (row1 - row0) * (column1 - column0)
         if areas:
             session.select(min(areas, key=areas.__getitem__))
 

@@ -18,8 +18,8 @@ class Messages(QWidget):
         self.warning, self.note = text_label(), text_label()
         self.warning.setStyleSheet(ERROR_STYLE)
         self.note.setStyleSheet(NOTE_STYLE)
-        self.dismiss = button("OK", "Put this warning away", self._dismiss)
-        self._warning_row = row(self.warning, self.dismiss, stretch=self.warning)
+        dismiss = button("OK", "Put this warning away (Esc)", self.dismiss)
+        self._warning_row = row(self.warning, dismiss, stretch=self.warning)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(4)
@@ -38,7 +38,7 @@ class Messages(QWidget):
         self.warnings.append(sentence)
         self._show()
 
-    def _dismiss(self) -> None:
+    def dismiss(self) -> None:
         del self.warnings[:_WARNINGS_SHOWN]
         self._show()
 

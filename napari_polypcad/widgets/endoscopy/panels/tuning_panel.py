@@ -130,11 +130,12 @@ class TuningPanel(QWidget):
 
     def set_reader(self, name: str) -> None:
         """The steps of the reader before can no longer be undone, or they would count as the new one's."""
-        if (name := name.strip()) and name != self.library.viewpoint.reader:
+        if (name := " ".join(name.split())) and name != self.library.viewpoint.reader:
             self.opener.settle()
             self.history.forget()
             self.opener.readers.append(self.library.viewpoint.reader)
             self.library.set_viewpoint(replace(self.library.viewpoint, reader=name))
+            self.opener.change_preferences(lambda preferences: replace(preferences, reader=name))
         self.setFocus()
         self._list_readers()
 

@@ -29,7 +29,8 @@ class Labelling(QObject):
         if not isinstance(session.source, Clip) and (session.case is None or session.pixels is None):
             self._keep(label)
         elif session.case is None or (lesion := session.lesion) is None:
-            session.said.emit(f"No polyp is outlined here, so nothing was labelled {label}. Box the polyp first.")
+            name = session.source.path.name
+            session.warned.emit(f"Nothing was labelled {label} in {name}, since no polyp is outlined there.")
         else:
             own = None if toggle and lesion.label == label else label
             self.history.do(partial(labelled, number=lesion.number, label=own))
@@ -77,12 +78,13 @@ class Labelling(QObject):
         """
         session = self.session
         session.finishing.emit()
+        if session.source is None:
+            return
         if session.position in self.waiting:  # the reader has given their own class
             session.next_unreviewed()
             return
         if not (case := session.case) or session.pixels is None or not (case.search.done or session.lesion):
-            name = session.source.path.name if session.source else "Nothing"
-            session.warned.emit(f"{name} was not accepted, since its result was not on the screen.")
+            session.warned.emit(f"{session.source.path.name} was not accepted, since its result was not on the screen.")
             return
         covered = [each for each in case.lesions if not case.is_clip or each.number == session.selected]
         calls = {lesion.number: case.call(lesion) for lesion in covered if lesion.awaits_label}
@@ -97,7 +99,9 @@ class Labelling(QObject):
         self.history.do(accepted)
         if undecided:
             session.select(undecided[0])
-            session.said.emit(f"The model has no class for polyp {undecided[0]}, so it needs yours.")
+            is_pending = any(lesion.number == undecided[0] for lesion in case.unclassified)
+            state = "is still being classified" if is_pending else "has no class from the model, so it needs yours"
+            session.said.emit(f"Polyp {undecided[0]} {state}.")
         else:
             session.next_unreviewed()
 

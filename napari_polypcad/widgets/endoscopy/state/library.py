@@ -1,6 +1,6 @@
 """The open frames and clips, each with its results and labels. It works ahead of the reader, in the background."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, takewhile
@@ -9,8 +9,10 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_polypcad.endoscopy.analysis import Models
 from napari_polypcad.endoscopy.batch import Batch
+from napari_polypcad.endoscopy.classifier import Prediction
 from napari_polypcad.endoscopy.clips import Clip
 from napari_polypcad.endoscopy.review.cases import Case, Viewpoint, classify, open_case
+from napari_polypcad.endoscopy.review.lesions import Views
 from napari_polypcad.endoscopy.review.searches import Search, recall, search
 from napari_polypcad.errors import Cancelled
 from napari_polypcad.parallel.threads import ordered_map
@@ -47,14 +49,19 @@ class Library(QObject):
         """The positions that somebody is waiting for. The last is on the screen."""
         self._unseen: dict[int, None] = {}
         self._unclassified: dict[int, None] = {}
+        """Both are positions in order: of files not yet looked at, and of cases with outlines that lack a class."""
         self._queue: list[int] = []
         self._searched = 0
+        self._offered: set[int] = set()
+        self.loader.failed.connect(self._advance)
 
     def open(self, batch: Batch, models: Models) -> None:
-        is_new, self.batch, self.models = batch.sources != self.batch.sources, batch, models
+        """Take new sources; or the same ones with other masks or models, which keeps the reader's place."""
+        is_new = list(map(id, batch.sources)) != list(map(id, self.batch.sources))
+        self.batch, self.models = batch, models
         self.loader.cancel()
         self.searcher.cancel()
-        self.cases, self.errors, self._unclassified = {}, {}, {}
+        self.cases, self.errors, self._unclassified, self._offered = {}, {}, {}, set()
         self._unseen = dict.fromkeys(range(len(batch.sources)))
         if is_new:
             self.awaited = []
@@ -96,6 +103,9 @@ class Library(QObject):
         return bool(case and self.models and case.search.sensitivity == self.models.sensitivity)
 
     def wait_for(self, positions: list[int]) -> None:
+        """A file that could not be opened is tried again when the reader comes back to it."""
+        if positions[-1] not in self.awaited:
+            self.errors.pop(positions[-1], None)
         self.awaited = positions
         self._advance()
 
@@ -124,8 +134,9 @@ class Library(QObject):
         return lambda progress: dict(zip(positions, ordered_map(partial(load, progress), positions), strict=True))
 
     def _take(self, loaded: _Loaded) -> None:
-        for position, case in loaded.items():
+        for position in loaded:
             self._unseen.pop(position, None)
+        for position, case in loaded.items():
             known = self.cases.get(position)
             if isinstance(case, str):
                 self.errors[position] = case
@@ -156,7 +167,8 @@ class Library(QObject):
 
     def _start_on(self, position: int) -> bool:
         is_clip = self._is_clip(position)
-        if position in self.cases if is_clip else self.is_current(position):
+        is_loaded = position in self.cases if is_clip else self.is_current(position)
+        if is_loaded:
             return position in self._unclassified and self._start_classifying(position)
         self.loader.start(self._job([position], searching=not is_clip), self._take)
         return True
@@ -167,14 +179,22 @@ class Library(QObject):
         if not case.unclassified or models is None:
             return False
 
-        def classified(predictions: dict) -> None:
+        def classified(predictions: dict[Views, Prediction | None]) -> None:
             self.put(position, replace(self.cases[position], predictions=predictions))
 
-        self.loader.start(lambda _: classify(case, models), classified)
+        self.loader.start(lambda _: classify(case, models, case.unclassified[:_AT_ONCE]), classified)
         return True
 
-    def search(self, positions: Iterable[int]) -> None:
+    def offer_search(self, position: int) -> None:
+        """Search a clip when it is first shown. Only once, so that a cancelled search stays cancelled."""
+        if position not in self._offered:
+            self._offered.add(position)
+            self.search([position])
+
+    def search(self, positions: Sequence[int]) -> None:
         """Search these before whatever else is queued. Cancelling keeps the files that are done."""
+        for position in positions:
+            self.errors.pop(position, None)
         if not self.searcher.busy:
             self._queue, self._searched = [], 0
         self._queue = list(dict.fromkeys([*positions, *self._queue]))

@@ -16,6 +16,7 @@ from napari_polypcad.endoscopy.classifier import SHIPPED, load_model
 from napari_polypcad.endoscopy.clips import Clip
 from napari_polypcad.endoscopy.networks import load_outliner, shipped_outliner
 from napari_polypcad.endoscopy.review import store
+from napari_polypcad.endoscopy.review.cases import Viewpoint
 from napari_polypcad.endoscopy.review.preferences import (
     Preferences,
     Visit,
@@ -59,7 +60,7 @@ class Opener(QObject):
 
     def _take_preferences(self, preferences: Preferences) -> None:
         self.preferences = preferences
-        self.library.set_viewpoint(replace(self.library.viewpoint, blinded=preferences.blinded))
+        self.library.set_viewpoint(Viewpoint(preferences.current_reader, blinded=preferences.blinded))
         self.remembered.emit()
 
     def change_preferences(self, change: Callable[[Preferences], Preferences]) -> None:
@@ -97,8 +98,10 @@ class Opener(QObject):
     ) -> None:
         self.settle()
         self._visit, self.readers = visit, readers
+        present = self.session.source
         self.library.open(batch, models)
-        self.session.go_to(*place)
+        is_same = self.session.source is present  # only the masks are new
+        self.session.go_to(*((self.session.position, self.session.index) if is_same else place))
         self.remember_place()
         self.remembered.emit()
 

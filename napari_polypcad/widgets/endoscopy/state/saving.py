@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from qtpy.QtCore import QObject, Signal
 
+from napari_polypcad.endoscopy.review import store
 from napari_polypcad.endoscopy.review.cases import Case, keep_views, open_case, save_change
 from napari_polypcad.endoscopy.review.lesions import Review
 from napari_polypcad.endoscopy.review.matching import Change
@@ -30,7 +31,7 @@ class Saver(QObject):
         self._changes: Counter[str] = Counter()
         """How many have been made to each subject. An answer from the store is out of date if one was made since."""
         self._on_disk: dict[str, _Reviews] = {}
-        self._failed = ""
+        self._failed, self._revision = "", 0
         self.labels.failed.connect(lambda cause: self.lost.emit(f"The change to {self._failed} was not made. {cause}"))
         library.reloaded.connect(self.refresh)
 
@@ -51,6 +52,22 @@ class Saver(QObject):
 
         self.labels.submit(lambda: save_change(case, change), saved, take_back)
         self.library.put(position, changed)
+
+    def poll(self, position: int) -> None:
+        """`refresh`, if anything has been stored since the last look."""
+
+        def revision() -> int:
+            with suppress(InputError):
+                return store.revision()
+            return self._revision
+
+        def compare(found: int) -> None:
+            if found != self._revision:
+                self._revision = found
+                self.refresh(position)
+
+        if position in self.library.cases:
+            self.labels.submit(revision, compare)
 
     def refresh(self, position: int) -> None:
         """Take over what other windows have stored."""

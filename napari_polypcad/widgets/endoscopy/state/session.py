@@ -46,7 +46,6 @@ class Session(QObject):
         self.owed: list[int] = []
         """The positions of frames for which a key is waiting."""
         self.frames, self.reader, self.read_ahead = FrameCache(), Worker(self), Worker(self)
-        self._offered: set[int] = set()
         self._watch = QTimer(self)
         self._watch.timeout.connect(self._look_at_store)
         self._watch.start(_LOOK_AT_STORE_MS)
@@ -77,11 +76,11 @@ class Session(QObject):
 
     def _start_afresh(self) -> None:
         self.position, self.index, self.selected, self.pixels, self.seconds = 0, 0, None, None, np.empty(0)
-        self.frames, self._offered = FrameCache(), set()
+        self.frames = FrameCache()
 
     def _look_at_store(self) -> None:
         if not self.saver.labels.busy:
-            self.saver.refresh(self.position)
+            self.saver.poll(self.position)
 
     def go_to(self, position: int, index: int = 0, select: int | None = None) -> None:
         """Show frame `index` of a source."""
@@ -119,11 +118,13 @@ class Session(QObject):
         self.pictured.emit()
         self.moved.emit()
         self._show_case()
-        ahead = (self.position + 1, self.next_unreviewed_file())
+        self._read_next_frames()
+
+    def _read_next_frames(self) -> None:
+        """Those that Right and Enter lead to."""
         sources, frames = self.library.batch.sources, self.frames
-        stills = [
-            sources[at] for at in ahead if at is not None and at < len(sources) and not isinstance(sources[at], Clip)
-        ]
+        ahead = ((self.position + 1) % len(sources), self.next_unreviewed_file() or 0)
+        stills = [sources[position] for position in ahead if not isinstance(sources[position], Clip)]
 
         def read(_: Progress) -> None:
             for still in stills:
@@ -141,11 +142,11 @@ class Session(QObject):
             self.changed.emit()
 
     def _show_case(self) -> None:
-        self.selected, case = self._fitting_selection() if self.case else self.selected, self.case
+        if case := self.case:
+            self.selected = self._fitting_selection()
         self.changed.emit()
-        if case and case.is_clip and not case.search.done and self.position not in self._offered:
-            self._offered.add(self.position)  # once, so that a cancelled search stays cancelled
-            self.library.search([self.position])
+        if case and case.is_clip and not case.search.done:
+            self.library.offer_search(self.position)
 
     def _fitting_selection(self) -> int | None:
         """A label must not go to a lesion that is out of sight while another is on the screen."""
@@ -212,12 +213,13 @@ class Session(QObject):
         after = self.lesion.span[0] if self.lesion else self.index
         later = [lesion for lesion in waiting if lesion.span[0] >= after]
         position = self.next_unreviewed_file()
-        if self.case and self.case.is_clip and (lesions := later or (waiting if position is None else [])):
-            self.go_to(self.position, lesions[0].key_index, lesions[0].number)
+        if self.case and self.case.is_clip and waiting:
+            lesion = (later or waiting)[0]
+            self.go_to(self.position, lesion.key_index, lesion.number)
         elif position is not None:
             case = self.library.cases.get(position)
-            first = next((lesion for lesion in case.lesions if lesion.awaits_label), None) if case else None
-            self.go_to(position, *((first.key_index, first.number) if first else ()))
+            first = next((each for each in case.lesions if each.awaits_label), None) if case else None
+            self.go_to(position, first.key_index, first.number) if first else self.go_to(position)
         else:
             is_done = bool(self.case and self.case.done)
             self.said.emit("Everything is reviewed." if is_done else "Everything else is reviewed.")

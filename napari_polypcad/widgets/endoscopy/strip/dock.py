@@ -29,7 +29,7 @@ class Strip(QWidget):
             text_label(),
             QLabel(),
         )
-        self.progress.setFixedWidth(96)
+        self.progress.setFixedSize(130, self.filmstrip.height())
         self.time.setSizePolicy(
             QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred
         )  # or each frame would lay all out
@@ -97,6 +97,7 @@ class Strip(QWidget):
         statuses = [self.filmstrip.files.status(position) for position in library.cases]
         differing = statuses.count(DISAGREED)
         done = f"{statuses.count(DONE) + differing} of {len(library.batch.sources)} reviewed"
+        done += f" by {library.viewpoint.reader}"
         self.progress.setText(done + (f"\n≠ model: {differing}" if differing else ""))
 
     def _offer_merges(self) -> None:

@@ -25,7 +25,7 @@ DONE, DISAGREED, UNREADABLE = "reviewed", "reviewed, and you differ from the mod
 _BADGES = {DONE: ("✓", "#1a7f45"), DISAGREED: ("≠", "#c2185b"), UNREADABLE: ("!", "#8c1d18")}
 _CELL = QSize(80, 62)
 _BADGE_PX, _DOT_PX, _SCROLL_BAR_PX = 18, 8, 14
-_KEPT_THUMBNAILS, _AT_ONCE = 1000, 4
+_KEPT_THUMBNAILS, _MOST_IN_SIGHT, _AT_ONCE = 1000, 60, 4
 _CURRENT_COLOUR = "#56b4e9"
 
 
@@ -69,7 +69,7 @@ class _Files(QAbstractListModel):
 
     def thumbnail(self, position: int) -> QPixmap | None:
         if position not in self._thumbnails and position not in self._wanted:
-            self._wanted = [*self._wanted[-40:], position]  # those that were scrolled past are dropped
+            self._wanted = [*self._wanted[-_MOST_IN_SIGHT:], position]  # those that were scrolled past are dropped
             self._make_more({})
         return self._thumbnails.get(position)
 
@@ -136,7 +136,8 @@ def _tag(painter: QPainter, place: QRect, words: str, colour: str) -> None:
 class Filmstrip(QListView):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self.session, self.files, self._position = session, _Files(session), -1
+        self.session, self.files = session, _Files(session)
+        self._source: Source | None = None
         self.setModel(self.files)
         self.setItemDelegate(_Cell(self.files, session))
         self.setFlow(QListView.Flow.LeftToRight)
@@ -154,7 +155,7 @@ class Filmstrip(QListView):
             viewport.update()
 
     def _follow(self) -> None:
-        if self._position != self.session.position:
-            self._position = self.session.position
-            self.scrollTo(self.files.index(self._position), QAbstractItemView.ScrollHint.PositionAtCenter)
+        if self._source is not self.session.source:
+            self._source = self.session.source
+            self.scrollTo(self.files.index(self.session.position), QAbstractItemView.ScrollHint.PositionAtCenter)
             self._repaint()
