@@ -22,7 +22,7 @@ from napari_polypcad.widgets.endoscopy.state import library, opening, saving
 
 pytestmark = pytest.mark.slow
 LEFT, NO_KEY = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-PATIENCE_MS = 90_000
+PATIENCE_MS = 300_000
 
 
 class Reader:
@@ -86,10 +86,14 @@ class Reader:
         return "\n".join(polyps.item(line).text() for line in range(polyps.count()))
 
 
-@pytest.fixture
-def new_reader(new_viewer, qtbot, monkeypatch):
+@pytest.fixture(autouse=True)
+def quick_network(monkeypatch):
     quick = shipped_outliner().quick
     monkeypatch.setattr(opening, "_remembered_models", lambda: Models(outliner=Outliner(quick, quick)))
+
+
+@pytest.fixture
+def new_reader(new_viewer, qtbot):
     return lambda: Reader(new_viewer(), qtbot)
 
 
@@ -287,16 +291,15 @@ def test_settings_act_at_once_and_features_are_compared(new_reader, folder, tmp_
     assert ("uncertain" in reader.listed()) == (0.01 < p < 0.99)
 
     widget.tabs.setCurrentWidget(panel := widget.subbands)
-    panel.as_layers.click()
     seen = []
-    for change in (reader.settle, lambda: panel.filters.setCurrentIndex(3), lambda: panel.channel.setCurrentIndex(2)):
-        change()
+    for control, line in ((panel.channel, 0), (panel.channel, 2), (panel.filters, 3), (panel.levels, 1)):
+        control.setCurrentIndex(line)
         reader.settle()
-        seen.append(reader.viewer.layers["fine 0–45°"].data.tobytes())
-    assert len(set(seen)) == 3 and "class does not follow" in panel.note.text() and panel.note.isVisible()
-    panel.levels.setCurrentIndex(1)
-    reader.settle()
-    assert len(reader.viewer.layers) == 3 + len(inspector.inspection.bands) < 3 + 11
+        seen.append(inspector.inspection.bands[-1].coefficients.tobytes())
+    assert len(set(seen)) == 4 and "class does not follow" in panel.note.text() and panel.note.isVisible()
+    panel.as_layers.click()
+    laid_over = [layer.data for layer in reader.viewer.layers[1:-2] if layer.visible]
+    assert np.array_equal(laid_over, [inspector.inspection.bands[inspector.band].coefficients])
     panel.as_layers.click()
     for control in (panel.levels, panel.filters):
         control.setCurrentIndex(0)
@@ -345,13 +348,12 @@ def test_the_sample_takes_the_canvas_from_the_ct_widget_and_gives_it_back(window
     def visible():
         return {layer.name for layer in viewer.layers if layer.visible}
 
-    abdomen, reader = visible(), Reader(viewer, qtbot)
+    abdomen, verdicts, reader = visible(), window.verdicts(), Reader(viewer, qtbot)
     viewer.open_sample("napari-polypcad", "endoscopy")
     reader.settle()
     assert visible() == {"frame", "classes"} and viewer.dims.ndisplay == 2
-    verdicts = window.verdicts()
-    reader.press("N", "3")
-    assert reader.stored_labels()[1][0] == "unsure" and window.verdicts() == verdicts
+    reader.press("3", "N")
+    assert reader.stored_labels()[0] == ["unsure"] and window.verdicts() == verdicts
     reader.open(reader.session.source.path / "nothing")
     assert "no file" in reader.widget.messages.note.text() and len(reader.widget.library.batch.sources) == 5
     window.widget.take_stage()

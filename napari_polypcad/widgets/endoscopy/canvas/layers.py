@@ -30,6 +30,12 @@ def _overwrite(layer: Any, data: np.ndarray) -> None:
         layer.data = np.array(data)
 
 
+def set_visible(layer: Layer, visible: bool) -> None:
+    """napari rebuilds its whole scene on each assignment, even of the same value."""
+    if layer.visible != visible:
+        layer.visible = visible
+
+
 class Layers(QObject):
     outlines_made = Signal(object)
     """With the new labels layer. The user may delete any layer, and gets it back with the next frame."""
@@ -114,8 +120,8 @@ class Layers(QObject):
     def _set_visibility(self) -> None:
         """The outlines' fill is shown only for painting, since a tint would mislead about a polyp's colour."""
         for name in (FRAME, CLASSES) if self.on_stage else self._own:
-            if (layer := self.present(name)) is not None and layer.visible != self.on_stage:
-                layer.visible = self.on_stage
+            if (layer := self.present(name)) is not None:
+                set_visible(layer, self.on_stage)
 
     def show_marks(self, shown: bool) -> None:
         self.player.shows_marks = shown

@@ -8,7 +8,7 @@ from napari.layers import Labels
 from qtpy.QtCore import QObject, Signal
 from skimage.draw import polygon2mask
 
-from napari_polypcad.widgets.endoscopy.canvas.layers import OUTLINES, Layers
+from napari_polypcad.widgets.endoscopy.canvas.layers import OUTLINES, Layers, set_visible
 from napari_polypcad.widgets.endoscopy.pacing import after_quiet
 from napari_polypcad.widgets.endoscopy.state.outlining import Outlining
 
@@ -50,7 +50,7 @@ class Tools(QObject):
         self.session.finishing.emit()
         self.tool = None if tool == self.tool else tool
         if self._layer is not None and self.tool not in _MODES:
-            self._layer.visible = False
+            set_visible(self._layer, False)
         self.apply()
         if self.layers.present(OUTLINES) is not None:
             self.layers.viewer.layers.selection.active = self._layer
@@ -60,7 +60,7 @@ class Tools(QObject):
         """Put the outlines layer into the state that the tool needs."""
         if self._layer is not None and self.layers.on_stage:
             if self.tool in _MODES:
-                self._layer.visible = True
+                set_visible(self._layer, True)
             if self.tool or not self._layer.visible:  # else it may be one of napari's own tools
                 self._layer.mode = _MODES.get(self.tool or "", "pan_zoom")
             self._layer.mouse_pan = self.tool is None and self._layer.mode == "pan_zoom"
