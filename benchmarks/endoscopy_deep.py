@@ -52,7 +52,7 @@ def report(name, found, describing, patches):
 def main(data):
     entries = find_entries(data)
     table = measure_polyps(entries)
-    frames = (entries[at].load() for at in np.unique(table.entry))
+    frames = (entries[at].load() for at in np.unique(table.frame))
     patches = [cut_crop(frame.view, mask) for frame in frames for mask, label in frame.polyps if label is not None]
     for name in ("Default model", "Paper's model"):
         report(name, outcome(table, MODELS[name]), lambda crop, name=name: measure(crop, MODELS[name].blocks), patches)

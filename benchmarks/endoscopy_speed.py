@@ -1,11 +1,14 @@
 """Speed and memory on generated frames.
 
-    python benchmarks/endoscopy_speed.py [MINUTES]
+    python benchmarks/endoscopy_speed.py [--against CHECKOUT]
+    python benchmarks/endoscopy_speed.py --minutes 30
 
-With MINUTES, it instead follows the memory through a video of that length.
+CHECKOUT is a folder with another version of the package, which searches the same videos in the same run.
+With --minutes, it instead follows the memory through a video of that length.
 """
 
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -14,6 +17,7 @@ from pathlib import Path
 import av
 import numpy as np
 import psutil
+import typer
 from scipy import fft
 
 from napari_polypcad.endoscopy.analysis import Models, analyse_frame
@@ -26,7 +30,7 @@ from napari_polypcad.endoscopy.view.crop import cut_crop
 from napari_polypcad.endoscopy.view.field import find_view, resize, resize_mask
 
 
-def timed(name, work, repeats=21):
+def timed(name, work, repeats=9):
     work()
     wall, cpu = [], time.process_time()
     for _ in range(repeats):
@@ -41,8 +45,11 @@ def plain_nsct(planes):
     """The formulas as they stand, in float64, with real FFTs and with the responses computed beforehand."""
     pyramid, wedges = responses(planes.shape[1:], PAPER_FILTERS, np.float64)
     stages = fft.idctn(fft.dctn(planes, axes=(1, 2))[:, None] * pyramid, axes=(2, 3))
-    spectra = fft.rfft2(stages[:, :3])[:, [2, 2, 1, 1, 1, 1, 0, 0, 0, 0]]
-    return np.concatenate([stages[:, 3:], fft.irfft2(spectra * wedges[1:], planes.shape[1:])], axis=1)
+    spectra = fft.rfft2(stages[:, 1:])[:, [0, 0, 1, 1, 1, 1, 2, 2, 2, 2]]
+    return np.concatenate(
+        [stages[:, :1], fft.irfft2(spectra * np.concatenate([wedges[1], wedges[2], wedges[2]]), planes.shape[1:])],
+        axis=1,
+    )
 
 
 def frames():
@@ -67,16 +74,37 @@ def frames():
                 f"{size}, {method}: the same with the frame's checks",
                 lambda f=frame, o=outline, m=models: analyse_frame(f, o, models=m),
             )
-        timed(f"{size}, default: checks, outline and class", lambda frame=frame: analyse_frame(frame))
+        # Each frame differs, since the network's output for the last few is remembered.
+        others = (frame // 2 + frame // divisor for divisor in range(2, 20))
+        timed(f"{size}, default: checks, outline and class", lambda others=others: analyse_frame(next(others)), 5)
 
 
-def video(folder):
+SEARCH = """
+import sys, time
+from pathlib import Path
+from napari_polypcad.endoscopy.analysis import Models
+from napari_polypcad.endoscopy.clips import Video
+from napari_polypcad.endoscopy.video import analyse_clip
+models = Models()
+for path in map(Path, sys.argv[1:]):
+    analyse_clip(Video(path), models=models, every=50)
+    wall, cpu = time.perf_counter(), time.process_time()
+    count = len(analyse_clip(Video(path), models=models).flaws)
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    print(f"    {path.stem}: {count / wall:.1f} frames a second, {1000 * cpu / count:.0f} ms of CPU each")
+"""
+
+
+def video(folder, against):
+    """Four seconds of H.264 with one polyp, searched by each version in a process of its own."""
+    paths = []
     for shape in ((576, 768), (1080, 1440)):
-        write_video(
-            path := folder / "clip.mp4", [resize(frame, shape) for frame in generate_clip(0, 60)], "libx264", crf="20"
-        )
-        seconds = timed(f"60 frames of {shape[1]}×{shape[0]} H.264", lambda path=path: analyse_clip(Video(path)), 3)
-        print(f"    {60 / seconds:.1f} frames a second")
+        paths.append(folder / f"{shape[1]}x{shape[0]}.mp4")
+        write_video(paths[-1], [resize(frame, shape) for frame in generate_clip(0, 100)], "libx264", preset="veryfast")
+    for name, checkout in (("this version", Path(__file__).parents[1]), ("the other version", against)):
+        if checkout:
+            print(f"Video, {name}", flush=True)
+            subprocess.run([sys.executable, "-c", SEARCH, *paths], cwd=checkout, check=True)
 
 
 def long_video(folder, minutes, every=25):
@@ -100,11 +128,15 @@ def long_video(folder, minutes, every=25):
     timed("jumping to a frame near the end", lambda: clip.read(len(clip.seconds) - 100), 5)
 
 
-if __name__ == "__main__":
+def main(against: Path | None = None, minutes: int = 0):
     print(f"{os.cpu_count()} cores, load {psutil.getloadavg()[0]:.1f}")
     with tempfile.TemporaryDirectory() as scratch:
-        if sys.argv[1:]:
-            long_video(Path(scratch), int(sys.argv[1]))
+        if minutes:
+            long_video(Path(scratch), minutes)
         else:
             frames()
-            video(Path(scratch))
+            video(Path(scratch), against)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -8,13 +8,13 @@ import numpy as np
 from scipy import ndimage
 
 from napari_polypcad.endoscopy.classifier import FrameModel, Prediction, load_model
-from napari_polypcad.endoscopy.networks import OnnxNetwork, Outliner, shipped_outliner
+from napari_polypcad.endoscopy.networks import Outliner, shipped_outliner
 from napari_polypcad.endoscopy.outlining.outlines import DEFAULT_SENSITIVITY, SURE_CONFIDENCE, Outline, find_outlines
 from napari_polypcad.endoscopy.outlining.quality import Flaw, find_flaw
 from napari_polypcad.endoscopy.outlining.refining import is_box, refine_outline
 from napari_polypcad.endoscopy.pictures import as_rgb
 from napari_polypcad.endoscopy.sources.masks import MAX_POLYPS, read_mask, split_polyps
-from napari_polypcad.endoscopy.view.crop import SMALLEST_POLYP_PX, cut_crop, measurable_mask  # noqa: F401
+from napari_polypcad.endoscopy.view.crop import cut_crop, measurable_mask
 from napari_polypcad.endoscopy.view.field import View, bounding_box, find_view
 from napari_polypcad.errors import InputError
 
@@ -32,10 +32,6 @@ class Models:
     outliner: Outliner = field(default_factory=shipped_outliner)
     sensitivity: float = DEFAULT_SENSITIVITY
     """From 0 to 1. More lists fainter marks."""
-
-    def __post_init__(self) -> None:
-        if isinstance(self.outliner, OnnxNetwork):
-            object.__setattr__(self, "outliner", Outliner(self.outliner, self.outliner))
 
     @property
     def name(self) -> str:
@@ -90,8 +86,7 @@ def _searched(view: View, flaw: Flaw | None, models: Models, thorough: bool) -> 
 
 def refined(view: View, rough: np.ndarray) -> np.ndarray:
     """`refine_outline` for a mask of the frame. One that cannot be refined stays as it is."""
-    in_view = measurable_mask(view, rough)
-    if in_view is None:
+    if measurable_mask(view, rough) is None:
         return rough
     tight = view.to_frame(refine_outline(view, view.from_frame(rough))) & rough
     return tight if tight.any() else rough

@@ -33,7 +33,17 @@ def fuzzy_information(features: np.ndarray, labels: np.ndarray, fuzzifier: float
 
 
 def fuzzy_selector(count: int) -> SelectKBest:
-    """A transformer that keeps the `count` features of most fuzzy mutual information."""
+    """Select features as the paper does, by their fuzzy mutual information with the class (Khushaba 2009).
+
+    Parameters
+    ----------
+    count : int
+        How many to keep.
+
+    Returns
+    -------
+    selector : sklearn.feature_selection.SelectKBest
+    """
     return SelectKBest(fuzzy_information, k=count)
 
 
@@ -68,19 +78,33 @@ class _Binary(ClassifierMixin, BaseEstimator):
 
 
 class LSSVM(_Binary):
-    """Suykens' least-squares SVM with the kernel exp(−‖x − x′‖² / σ²), for standardised features.
+    """Suykens' least-squares SVM with the kernel exp(−‖x − x′‖² / σ²), for two classes and standardised features.
 
-    `gamma` is the regularisation, and `width` is σ² over the number of features.
+    Parameters
+    ----------
+    gamma : float
+        The regularisation: more follows the training data more closely.
+    width : float
+        σ² over the number of features.
+
+    References
+    ----------
+    Suykens and Vandewalle (1999), Least squares support vector machine classifiers. Neural Processing Letters 9.
     """
 
     def __init__(self, gamma: float = 3.0, width: float = 4.0) -> None:
         self.gamma = gamma
         self.width = width
 
-    def fit(self, X: Any, y: Any) -> Self:
-        self.support_, codes = self._encoded(X, y)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A sample of weight 2 counts as two."""
+        X, codes = self._encoded(X, y)
+        weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
+        if weights.shape != codes.shape or not (counts := weights > 0).any():
+            raise ValueError("Expected one weight for each sample, and not all weights zero.")
+        self.support_, codes, weights = X[counts], codes[counts], weights[counts]
         self.sigma2_ = self.width * self.n_features_in_
-        system = rbf_kernel(self.support_, gamma=1 / self.sigma2_) + np.eye(len(codes)) / self.gamma
+        system = rbf_kernel(self.support_, gamma=1 / self.sigma2_) + np.diag(1 / (self.gamma * weights))
         # Eliminating the bias leaves a positive definite system with two right-hand sides.
         sides = np.column_stack([np.ones(len(codes)), 2.0 * codes - 1])
         for_bias, for_labels = linalg.cho_solve(linalg.cho_factor(system, overwrite_a=True), sides).T
@@ -93,7 +117,19 @@ class LSSVM(_Binary):
 
 
 class MLP(_Binary):
-    """One hidden layer of tanh units with weight decay `alpha`, for standardised features."""
+    """A perceptron with one hidden layer of tanh units, for two classes and standardised features.
+
+    Parameters
+    ----------
+    hidden : int
+        The number of units.
+    alpha : float
+        The weight decay at 1000 samples.
+    steps : int
+        The most steps of L-BFGS.
+    random_state : int
+        Seeds the first weights.
+    """
 
     def __init__(self, hidden: int = 12, alpha: float = 15.0, steps: int = 60, random_state: int = 0) -> None:
         self.hidden = hidden

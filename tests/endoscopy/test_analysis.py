@@ -1,27 +1,35 @@
 import json
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 from scipy import ndimage
+from scipy.special import expit, logit
 from skimage import data
 
-from napari_polypcad.endoscopy.analysis import NO_POLYP, Models, analyse_frame
+from napari_polypcad.endoscopy.analysis import NO_POLYP, Models, analyse_frame, judge
 from napari_polypcad.endoscopy.classifier import label_of, load_model
-from napari_polypcad.endoscopy.clips import Video
-from napari_polypcad.endoscopy.features.blocks import texture_features
-from napari_polypcad.endoscopy.features.inspection import inspect_polyp
-from napari_polypcad.endoscopy.networks import OUTLINE_KIND, SHIPPED_APPEARANCE, SHIPPED_OUTLINER, load_network
+from napari_polypcad.endoscopy.features.blocks import measure, texture_features
+from napari_polypcad.endoscopy.features.groups import GROUP_MEANINGS
+from napari_polypcad.endoscopy.features.inspection import class_ranges, inspect_polyp
+from napari_polypcad.endoscopy.networks import (
+    OUTLINE_KIND,
+    SHIPPED_APPEARANCE,
+    SHIPPED_OUTLINER,
+    load_network,
+    load_outliner,
+)
 from napari_polypcad.endoscopy.nsct import PAPER_FILTERS
-from napari_polypcad.endoscopy.outlining.quality import Flaw
+from napari_polypcad.endoscopy.outlining.outlines import LEAST_CONFIDENCE, SURE_CONFIDENCE, outlines_of
+from napari_polypcad.endoscopy.outlining.quality import Flaw, find_flaw
 from napari_polypcad.endoscopy.pictures import read_picture
-from napari_polypcad.endoscopy.sources.generated import generate_clip, generate_frame, write_video
-from napari_polypcad.endoscopy.video.search import analyse_clip
-from napari_polypcad.endoscopy.video.tracking import Sighting, Tracker
+from napari_polypcad.endoscopy.records import frame_record
+from napari_polypcad.endoscopy.sources.generated import generate_frame
 from napari_polypcad.endoscopy.view.crop import cut_crop
 from napari_polypcad.endoscopy.view.field import bounding_box, find_view, resize, resize_mask
-from napari_polypcad.endoscopy.view.region import Region
-from napari_polypcad.errors import Cancelled, InputError
+from napari_polypcad.errors import InputError
 from napari_polypcad.storage.archive import SHIPPED_MODELS
 
 
@@ -98,6 +106,8 @@ def test_glare_does_not_enter_the_texture(adenoma):
         (lambda frame: ndimage.gaussian_filter(frame, (5, 5, 0)), Flaw.BLURRED),
         (lambda frame: ndimage.uniform_filter1d(frame, 45, axis=1), Flaw.BLURRED),
         (lambda frame: frame[..., 1], Flaw.GREY),
+        (lambda frame: frame[..., ::-1], Flaw.SWAPPED),
+        (lambda frame: np.asarray(Image.fromarray(frame).convert("YCbCr")), Flaw.YCBCR),
         (lambda frame: resize(data.chelsea(), frame.shape), Flaw.FOREIGN),
         (lambda frame: resize(data.coffee(), frame.shape), Flaw.FOREIGN),
         (lambda frame: resize(data.immunohistochemistry(), frame.shape), Flaw.FOREIGN),
@@ -146,6 +156,7 @@ def test_subbands_lie_on_their_polyp(adenoma):
 
 
 def test_uncertain_polyps_are_called_uncertain():
+    assert label_of(0.7, (0.4, 0.6)) == "neoplastic"
     assert list(map(label_of, (0.25, 0.26, 0.74, 0.75))) == ["non-neoplastic", "uncertain", "uncertain", "neoplastic"]
 
 
@@ -165,63 +176,90 @@ def test_damaged_and_newer_models_are_refused_and_untouched(tmp_path):
             load_network(path, OUTLINE_KIND)
 
 
-def test_a_clip_gives_one_class_a_polyp(clip_path):
-    analysis = analyse_clip(Video(clip_path))
-    first, second = (track for track in analysis.tracks if not track.brief)
-    assert [seen.index for seen in first.sightings] == list(range(12))
-    assert [seen.index for seen in second.sightings] == list(range(42, 54))
-    assert first.prediction.p_neoplastic > 0.75 > second.prediction.p_neoplastic
-    assert analysis.notes == ("30 of 54 frames were skipped: each is too dark.",)
+def test_the_reasons_add_up_to_the_call(adenoma):
+    view = find_view(adenoma[0])
+    crop = cut_crop(view, view.from_frame(adenoma[1]))
+    for model in map(load_model, ("default", "paper")):
+        call = model.predict(crop)
+        total = call.baseline + sum(effect for _, effect in call.reasons)
+        assert total == pytest.approx(model.log_odds(measure(crop))[0], abs=5e-3)
+        assert total == pytest.approx(logit(call.p_neoplastic)) and set(dict(call.reasons)) <= set(GROUP_MEANINGS)
 
 
-def test_the_sharpest_view_is_the_best_and_a_cut_clip_says_so(tmp_path):
-    frames = list(generate_clip(0, 24))[:10]
-    frames = [frame if at == 3 else ndimage.gaussian_filter(frame, (1, 1, 0)) for at, frame in enumerate(frames)]
-    write_video(path := tmp_path / "a.avi", frames, g="1", qmax="2")
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
-    analysis = analyse_clip(Video(path))
-    assert analysis.tracks[0].best_views[0] == 3
-    assert "damaged or missing" in analysis.notes[0]
+def test_a_group_that_the_model_ignores_gets_no_share(adenoma):
+    view, paper = find_view(adenoma[0]), load_model("paper")
+    (scorer,) = paper.scorers
+    only_shape = scorer.units * np.char.startswith(paper.feature_names, "GFD")
+    model = replace(paper, scorers=(replace(scorer, units=only_shape),))
+    (group, effect), *others = model.predict(cut_crop(view, view.from_frame(adenoma[1]))).reasons
+    assert group == "shape" and abs(effect) > 1e-4 and np.allclose([share for _, share in others], 0, atol=1e-9)
 
 
-def test_a_search_can_be_cancelled(clip_path):
-    def stop(stage, fraction):
-        raise Cancelled
+def test_classifiers_of_the_first_release_give_the_same_answers(released):
+    expected = json.loads((released / "expected.json").read_text())["frame_models"]
+    for name, p in expected.items():
+        frame, models = read_picture(released / "frames/0.png"), Models(load_model(released / name))
+        (polyp,) = analyse_frame(frame, released / "masks/0.png", models=models).polyps
+        assert polyp.prediction.p_neoplastic == pytest.approx(p, abs=2e-4)
 
-    with pytest.raises(Cancelled):
-        analyse_clip(Video(clip_path), progress=stop)
+
+def test_an_outline_network_of_the_first_release_is_run_as_it_was(tmp_path):
+    """A network of any input size, whose logit is the red over the green."""
+    helper = pytest.importorskip("onnx.helper")
+    pixels, logits = (helper.make_tensor_value_info(name, 1, [1, None, None, None]) for name in ("pixels", "logits"))
+    weights = [helper.make_tensor("w", 1, (1, 3, 1, 1), [2, -2, 0]), helper.make_tensor("b", 1, (1,), [-4])]
+    node = helper.make_node("Conv", ["pixels", "w", "b"], ["logits"], strides=[4, 4])
+    graph = helper.make_graph([node], "red", [pixels], [logits], weights)
+    model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 20)])
+    helper.set_model_props(model, {"format": OUTLINE_KIND, "version": "1", "card": "{}"})
+    (path := tmp_path / "old.onnx").write_bytes(model.SerializeToString())
+    frame = np.random.default_rng(0).integers(95, 106, (420, 560, 3), np.uint8)
+    frame[100:200, 300:400] = 200, 60, 100
+    view = find_view(frame)
+    (outline,) = Models(outliner=load_outliner(path)).outlines(view)
+    red, green, _ = np.array([200, 60, 100]) / frame.mean(axis=(0, 1))
+    assert view.box_in_frame(bounding_box(outline.mask)) == pytest.approx((100, 300, 200, 400), abs=3)
+    assert outline.confidence == pytest.approx(expit(5 * (red - green) - 4 + 1.5), abs=0.04)
 
 
-def test_the_real_clip_has_its_polyp_followed(shared):
-    boxes = json.loads((shared / "data/endoscopy/clip_boxes.json").read_text())["frames"]
-    longest = max(
-        analyse_clip(Video(shared / "data/endoscopy/clip.mp4")).tracks, key=lambda track: len(track.sightings)
+def test_sensitivity_lists_fainter_marks_and_doubtful_ones_get_no_class(adenoma):
+    view, network = find_view(adenoma[0]), SimpleNamespace(version=2, card={"calibration": (1, 2)})
+    logits = np.full(view.inside.shape, -9, np.float32)
+    confidences = (0.97, (LEAST_CONFIDENCE + SURE_CONFIDENCE) / 2, LEAST_CONFIDENCE / 2)
+    for left, confidence in zip((150, 250, 350), confidences, strict=True):
+        logits[200:260, left : left + 60] = 2 + logit(confidence)
+    found = [outlines_of(logits, view.inside, network, sensitivity) for sensitivity in (0, 0.5, 1)]
+    assert list(map(len, found)) == [1, 2, 3]
+    assert [outline.confidence for outline in found[2]] == pytest.approx(confidences, abs=1e-6)
+    numbers = (view.to_frame(found[1][0].mask) + 2 * view.to_frame(found[1][1].mask)).astype(np.uint8)
+    analysis = judge(view, None, numbers, "automatic", load_model(), dict(enumerate(confidences, 1)))
+    listed = frame_record("a", analysis)["polyps"]
+    assert [(polyp["doubtful"], polyp["label"] is None) for polyp in listed] == [(False, False), (True, True)]
+    assert "Mark 2 is doubtful" in analysis.notes[0]
+
+
+def test_a_small_sharp_crop_is_classified_and_a_blurred_one_is_not(adenoma):
+    row0, column0, row1, column1 = bounding_box(adenoma[1])
+    crop = resize(adenoma[0][row0:row1, column0:column1], (80, 80))
+    sharp, blurred = (
+        analyse_frame(each, np.ones((80, 80))) for each in (crop, ndimage.gaussian_filter(crop, (3, 3, 0)))
     )
-    inside = [
-        any(
-            x0 < seen.centre.real < x1 and y0 < seen.centre.imag < y1
-            for x0, y0, x1, y1 in (b["bbox"] for b in boxes[seen.index])
+    assert sharp.polyps[0].prediction and blurred.flaw is Flaw.BLURRED
+
+
+@pytest.mark.slow
+def test_real_crops_in_both_lights_are_accepted_unless_red_and_blue_are_swapped(shared):
+    for path in sorted((shared / "data/endoscopy/histology/crops").iterdir())[::7]:
+        crop = read_picture(path)
+        assert [find_flaw(find_view(each.copy())) for each in (crop, crop[..., ::-1])] == [None, Flaw.SWAPPED], (
+            path.name
         )
-        for seen in longest.sightings
-    ]
-    assert all(inside) and len(inside) >= 15
 
 
-def test_two_polyps_keep_their_trails_through_a_gap():
-    tracker = Tracker()
-    for index in (0, 1, 2, 3, 10, 11):
-        boxes = [(top, 10 * index, top + 40, 10 * index + 40) for top in (0, 60)][:: (-1) ** index]
-        tracker.follow([Sighting(index, index / 25, Region(box, b"")) for box in boxes])
-    tracker.follow([Sighting(12, 12 / 25, Region((400, 400, 440, 440), b""))])
-    assert [[seen.box[0] for seen in trail.sightings] for trail in tracker.close_before(2)] == [
-        [0] * 6,
-        [60] * 6,
-        [400],
-    ]
-
-
-def test_a_false_mark_does_not_join_a_large_polyp_to_a_small_one():
-    tracker = Tracker()
-    for index, side in ((0, 140), (1, 140), (2, 140), (15, 80), (30, 50)):
-        tracker.follow([Sighting(index, index / 25, Region((0, 0, side, side), b""))])
-    assert [trail.sightings[0].index for trail in tracker.open] == [0, 30]
+def test_class_ranges_are_in_the_units_that_are_shown(adenoma):
+    view = find_view(adenoma[0])
+    shown, ranges = inspect_polyp(view, view.from_frame(adenoma[1]), PAPER_FILTERS, 0), class_ranges(PAPER_FILTERS)
+    low, middle, high = ranges["neoplastic"].beta[0].T
+    assert (low < middle).all() and (middle < high).all() and ranges["non-neoplastic"].alpha.shape == (3, 11, 3)
+    assert np.abs(np.log([band.beta for band in shown.bands] / middle)).mean() < 0.7
+    assert ranges["neoplastic"].gfd[0, 0, 0] < shown.descriptor[0, 0] < 1

@@ -6,13 +6,20 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.utils.estimator_checks import check_estimator
 
+from napari_polypcad.endoscopy.classifier import load_model
 from napari_polypcad.endoscopy.estimators import LSSVM, MLP, fuzzy_information, fuzzy_selector, sweep_counts
+from napari_polypcad.endoscopy.learning.adapting import adapt, adapt_to_table
 from napari_polypcad.endoscopy.learning.dataset import find_entries
 from napari_polypcad.endoscopy.learning.evaluation.experiments import peak_accuracy
 from napari_polypcad.endoscopy.learning.evaluation.metrics import estimates, measures, reliability
+from napari_polypcad.endoscopy.learning.evaluation.report import subset_estimates
 from napari_polypcad.endoscopy.learning.evaluation.significance import anova, group_means, t_tests
 from napari_polypcad.endoscopy.learning.fitting import ClassifierDesign, cross_validate
+from napari_polypcad.endoscopy.learning.outlines.scoring import calibrate, score_frame, summary
 from napari_polypcad.endoscopy.learning.polyp_table import PolypTable, measure_polyps
+from napari_polypcad.endoscopy.outlining.outlines import Outline
+from napari_polypcad.endoscopy.records import Row, write_rows
+from napari_polypcad.endoscopy.sources.generated import generate_clip, write_video
 from napari_polypcad.errors import InputError
 
 
@@ -139,3 +146,64 @@ def test_a_frame_with_both_classes(shared):
     path = shared / "data/endoscopy/frames.csv"
     first = next(at for at, line in enumerate(path.read_text().splitlines()[1:]) if ",both," in line)
     assert {label for _, label in find_entries(path)[first].load().polyps} == {False, True}
+
+
+def test_a_table_of_results_is_never_taken_for_labels(labelled):
+    write_rows(path := labelled / "results.csv", [Row("neoplastic/p0/0.jpg", 1, "neoplastic", 0.9)])
+    with pytest.raises(InputError, match="the model's own guesses"):
+        find_entries(path)
+
+
+def test_a_guessed_group_never_joins_stated_patients(labelled):
+    stated = find_entries(labelled / "frames.csv")[:6:2]
+    reviewed = [replace(entry, group="one folder", stated=False) for entry in stated]
+    table = measure_polyps([*stated[:2], *reviewed], blocks=())
+    assert table.group.tolist() == ["p0", "p1", "p0"]
+
+
+@pytest.mark.slow
+def test_a_lesion_video_gives_views_of_one_group(tmp_path):
+    write_video(tmp_path / "a.mp4", list(generate_clip(0, 2)))
+    (path := tmp_path / "lesions.csv").write_text("file,label\na.mp4,Serrated")
+    table = measure_polyps(find_entries(path), blocks=())
+    assert (table.neoplastic.tolist(), table.serrated.tolist(), len(set(table.group))) == ([True] * 2, [True] * 2, 1)
+
+
+def test_serrated_lesions_are_reported_apart_and_a_lesion_gets_one_call():
+    table = table_of(np.zeros((6, 1)), np.arange(6) < 4, np.arange(6) // 2)
+    table = replace(table, serrated=table.group == 1, source=np.full(6, "a"))
+    found = subset_estimates(table, np.array([0.9, 0.4, 0.2, 0.6, 0.1, 0.6]))
+    accuracy = {name: [unit["accuracy"].value for unit in units.values()] for name, units in found.items()}
+    assert accuracy == {"a": [0.5, 2 / 3], "a, serrated only": [0.5, 0], "a, without serrated": [0.5, 1]}
+
+
+@pytest.mark.slow
+def test_adapting_follows_the_reader_and_is_judged_on_groups_left_out(labelled, tmp_path):
+    base, entries = load_model(), find_entries(labelled / "frames.csv")
+    table = measure_polyps(entries[:12])
+    agreeing, contrary = (adapt_to_table(each, base) for each in (table, replace(table, neoplastic=~table.neoplastic)))
+    towards = np.where(table.neoplastic, 1, -1)
+    changes = [
+        (each.model.log_odds(table.features) - base.log_odds(table.features)) * towards for each in (agreeing, contrary)
+    ]
+    assert changes[1].mean() < -2 * abs(changes[0].mean()) and contrary.new["accuracy"] > contrary.old["accuracy"]
+    assert (agreeing.polyps, agreeing.groups, agreeing.new["AUC"]) == (12, 6, 1)
+    contrary.model.save(tmp_path / "m.npz")
+    assert load_model(tmp_path / "m.npz").log_odds(table.features) == pytest.approx(
+        contrary.model.log_odds(table.features)
+    )
+    assert adapt_to_table(replace(table, group=np.zeros(12)), base).new["accuracy"] is None
+    with pytest.raises(InputError, match="at least 5 polyps"):
+        adapt(entries[:1], base)
+
+
+def test_outlines_are_scored_and_their_confidence_is_calibrated():
+    left, right = np.arange(10) < 4, np.arange(10) > 7
+    scores = [score_frame([Outline(left, 1)], polyps) for polyps in ([left, right], [])] + [score_frame([], [])]
+    assert list(summary(scores).values()) == [2, 2, 0.8, 0.5, 0.5]
+    random = np.random.default_rng(0)
+    heights = random.uniform(0, 8, 4000)
+    assert calibrate(zip(heights, random.logistic(3, 1 / 0.8, 4000) < heights, strict=True)) == pytest.approx(
+        (0.8, 3), abs=0.15
+    )
+    assert calibrate([(5.0, True)] * 50) is None

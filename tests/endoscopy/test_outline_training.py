@@ -36,6 +36,7 @@ def tiny(torch, monkeypatch):
     monkeypatch.setattr(network, "pretrained_convnext", lambda: ConvNextModel(convnext))
     monkeypatch.setattr(network.CarefulNetwork, "side_px", 70)
     monkeypatch.setattr(network.QuickNetwork, "side_px", 64)
+    monkeypatch.setattr(network.TwoLooks, "side_px", 96)
     monkeypatch.setattr(training, "_LOSS_PX", 32)
     return network
 

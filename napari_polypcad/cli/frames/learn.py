@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from napari_polypcad.cli import commands
-from napari_polypcad.cli.console import complain, exiting_on_bad_input, progress_bar
+from napari_polypcad.cli.console import complain, progress_bar
 from napari_polypcad.errors import InputError
-from napari_polypcad.storage.files import unused
+from napari_polypcad.storage.files import check_output, unused
 
 if TYPE_CHECKING:
     from napari_polypcad.endoscopy.learning.dataset import ListedFrame
@@ -37,6 +37,13 @@ def _needing_extra(extra: str, work: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise InputError(f"{work} needs {error.name}: install the plugin's `{extra}` extra.") from error
+
+
+def _output(out: Path | None, default: str, data: list[Path] | None) -> Path:
+    """The file to write, checked before the work begins. The default never replaces an earlier result."""
+    path = out or unused(Path(default))
+    check_output(path, data or ())
+    return path
 
 
 def _entries(data: list[Path] | None, masks: Path | None, light: str | None, reviews: bool) -> list["ListedFrame"]:
@@ -69,11 +76,12 @@ def train_frames(
     from napari_polypcad.endoscopy.learning.fitting import DESIGNS, train
     from napari_polypcad.endoscopy.learning.polyp_table import measure_polyps
 
-    with exiting_on_bad_input(), progress_bar() as progress:
+    out = _output(out, "endoscopy-model.npz", data)
+    with progress_bar() as progress:
         table = measure_polyps(_entries(data, masks, light, reviews), progress=progress, blocks=DESIGNS[method].blocks)
         progress("Fitting", 0)
         model = train(replace(table, seed=seed), method)
-        model.save(out := out or unused(Path("endoscopy-model.npz")))
+        model.save(out)
     typer.echo(json.dumps(model.card, indent=2))
     complain(f"The model is {out}.")
 
@@ -102,13 +110,13 @@ def train_outlines(
     seed: Seed = 0,
 ) -> None:
     """Train outline networks on frames with masks. Needs the `train` extra, and downloads pretrained encoders."""
-    with exiting_on_bad_input(), progress_bar() as progress:
+    out = _output(out, "endoscopy-outlines.onnx", data)
+    with progress_bar() as progress:
         entries = _entries(data, masks, light, reviews)
         with _needing_extra("train", "Training outlines"):
             from napari_polypcad.endoscopy.learning.outlines.fitting import OutlineTraining, train_outliner
             from napari_polypcad.endoscopy.learning.outlines.training import best_device
         training = OutlineTraining(epochs, best_device().type == "cuda" if careful is None else careful, seed, bfloat16)
-        out = out or unused(Path("endoscopy-outlines.onnx"))
         card = train_outliner(entries, out, training, hold_out=hold_out or (), resume=resume, progress=progress)
     typer.echo(json.dumps(card, indent=2))
     complain(f"The network is {out}.")
@@ -129,15 +137,16 @@ def evaluate_frames(
 
     from napari_polypcad.endoscopy.learning.polyp_table import measure_polyps
 
+    out = _output(out, "endoscopy-evaluation.html", data)
     # The matrices are small, and threads would only wait for each other.
-    with exiting_on_bad_input(), progress_bar() as progress, threadpool_limits(1):
+    with progress_bar() as progress, threadpool_limits(1):
         with _needing_extra("evaluate", "Evaluating"):
             from napari_polypcad.endoscopy.learning.evaluation.experiments import MODELS, evaluate
             from napari_polypcad.endoscopy.learning.evaluation.report import evaluation_record, write_report
             from napari_polypcad.endoscopy.learning.evaluation.rivals import rival_features
         table = measure_polyps(_entries(data, masks, light, reviews), rival_features, progress)
         evaluation = evaluate(replace(table, seed=seed), progress)
-        write_report(out := out or unused(Path("endoscopy-evaluation.html")), evaluation)
+        write_report(out, evaluation)
     if as_json:
         typer.echo(json.dumps(evaluation_record(evaluation)))
     else:

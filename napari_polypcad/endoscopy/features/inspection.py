@@ -35,8 +35,6 @@ class Ranges:
 @cache
 def class_ranges(filters: Filters) -> dict[str, Ranges] | None:
     """The shipped ranges by class, for the paper's levels; None for filters that have none."""
-    if not RANGES_FILE.exists():
-        return None
     with reading_archive(RANGES_FILE, RANGES_KIND, RANGES_VERSION) as (header, arrays):
         if str(filters) not in header["filters"]:
             return None

@@ -32,6 +32,7 @@ def _variant(view: View, random: np.random.Generator) -> View:
 
 
 def write_domain(views: Iterable[View], path: Path) -> None:
+    """Write the mean and whitening of these views' `domain_features`, for `quality.strangeness`."""
     random = np.random.default_rng(0)
     rows = [domain_features(each) for view in views for each in (view, _variant(view, random))]
     for seed in range(100, 100 + _GENERATED_FRAMES):

@@ -34,8 +34,9 @@ class ClassifierDesign:
     """Train on the degraded copies too."""
 
 
+# Neither sees the polyp's size in the view, which would make a polyp neoplastic by moving the scope closer.
 DESIGNS = {
-    "default": ClassifierDesign(("gfd", "f1", "f2", "contrast", "size", "learned"), degraded=True),
+    "default": ClassifierDesign(("gfd", "f1", "f2", "contrast", "learned"), degraded=True),
     "paper": ClassifierDesign(("gfd", "f1", "colour", "contrast"), "MLP", select=True, degraded=True),
 }
 
@@ -47,6 +48,7 @@ class Training:
         parts = (table.features, table.degraded) if design.degraded else (table.features,)
         self.rows = np.vstack([feature_table(part, design.blocks) for part in parts])
         self.labels, self.design = np.tile(table.neoplastic, len(parts)), design
+        self.say = np.tile(table.weights, len(parts))
         self.order = np.flatnonzero(np.ptp(self.rows, axis=0) > 0)
         if design.select:
             self.order = self.order[
@@ -65,7 +67,7 @@ class Training:
         scaling = Scaling(columns, kept.mean(axis=0), kept.std(axis=0) + 1e-9, self.weights[columns])
         rows = scaling(self.rows).astype(np.float16).astype(np.float32)  # as a model file stores them
         if self.design.classifier == "LS-SVM":
-            svm = LSSVM(**settings).fit(rows, self.labels)
+            svm = LSSVM(**settings).fit(rows, self.labels, self.say)
             return scaling, Scorer(
                 rows, np.full(len(rows), svm.sigma2_), np.append(svm.dual_coef_, svm.intercept_), True
             )
@@ -74,12 +76,14 @@ class Training:
         return scaling, Scorer(units, mlp.intercepts_[0], np.append(mlp.coefs_[1], mlp.intercepts_[1]), False)
 
 
-def _calibrated(scorer: Scorer, scores: np.ndarray, labels: np.ndarray) -> Scorer:
+def _calibrated(scorer: Scorer, scores: np.ndarray, labels: np.ndarray, say: np.ndarray) -> Scorer:
     """Platt's method, whose softened targets keep a small, separable set from claiming certainty."""
     positives, negatives = labels.sum(), (~labels).sum()
     targets = np.where(labels, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     line = LogisticRegression(C=1e4).fit(
-        np.tile(scores, 2)[:, None], np.repeat([1, 0], len(labels)), np.concatenate([targets, 1 - targets])
+        np.tile(scores, 2)[:, None],
+        np.repeat([1, 0], len(labels)),
+        np.concatenate([say * targets, say * (1 - targets)]),
     )
     slope, intercept = line.coef_.item(), line.intercept_.item()
     if slope < _LEAST_SLOPE:  # no better than chance
@@ -118,7 +122,7 @@ def fit(table: PolypTable, design: ClassifierDesign) -> Fitted:
     tuned = [swept[count], *(held_out(count, settings) for settings in others)]
     best = int(np.argmax([roc_auc_score(table.neoplastic, scores) for scores in tuned]))
     scaling, scorer = Training(table, design).fit(count, options[best])
-    return Fitted(scaling, _calibrated(scorer, tuned[best], table.neoplastic), options[best], sweep)
+    return Fitted(scaling, _calibrated(scorer, tuned[best], table.neoplastic, table.weights), options[best], sweep)
 
 
 def cross_validate(table: PolypTable, design: ClassifierDesign) -> tuple[np.ndarray, list[Fitted]]:
@@ -133,7 +137,19 @@ def cross_validate(table: PolypTable, design: ClassifierDesign) -> tuple[np.ndar
 
 
 def train(table: PolypTable, method: str = "default") -> FrameModel:
-    """`method` is 'default' or 'paper'. The model's card holds counts only, never a name or a path."""
+    """Fit a classifier to measured polyps.
+
+    Parameters
+    ----------
+    table : PolypTable
+        With each class in at least three groups.
+    method : {'default', 'paper'}
+
+    Returns
+    -------
+    model : FrameModel
+        Its card holds counts only, never a name or a path.
+    """
     design = DESIGNS[method]
     fitted = fit(table, design)
     card = {
@@ -142,6 +158,7 @@ def train(table: PolypTable, method: str = "default") -> FrameModel:
         "settings": fitted.settings,
         "features": len(fitted.scaling.columns),
         "polyps": {NEOPLASTIC: int(table.neoplastic.sum()), NON_NEOPLASTIC: int((~table.neoplastic).sum())},
+        "serrated": int(table.serrated.sum()),
         "groups": len(set(table.group)),
         "lights": dict(Counter(light if light in ("WL", "NBI", "FICE") else "other" for light in table.light.tolist())),
         "notes": list(table.notes),

@@ -87,10 +87,15 @@ def _domain() -> tuple[np.ndarray, np.ndarray]:
         return arrays["centre"], arrays["whitening"]
 
 
+def whitened_features(view: View) -> np.ndarray:
+    """`domain_features` about the mean of endoscopy frames, on axes along which those vary alike and independently."""
+    centre, whitening = _domain()
+    return (domain_features(view) - centre) @ whitening
+
+
 def strangeness(view: View) -> float:
     """The Mahalanobis distance from endoscopy frames, scaled so that a picture beyond 1 is something else."""
-    centre, whitening = _domain()
-    return float(np.linalg.norm((domain_features(view) - centre) @ whitening))
+    return float(np.linalg.norm(whitened_features(view)))
 
 
 def _miscoloured(view: View, sample: np.ndarray) -> tuple[Flaw | None, View]:

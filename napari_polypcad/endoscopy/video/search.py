@@ -1,6 +1,8 @@
 """A whole clip: one class for each polyp, from its best views."""
 
-from collections import Counter, defaultdict
+import math
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,10 +10,12 @@ import numpy as np
 from napari_polypcad.endoscopy.analysis import NO_POLYP, Models
 from napari_polypcad.endoscopy.classifier import Prediction, pooled
 from napari_polypcad.endoscopy.clips import Clip
-from napari_polypcad.endoscopy.outlining.outlines import Outline
-from napari_polypcad.endoscopy.outlining.quality import Flaw, find_flaw
-from napari_polypcad.endoscopy.video.tracking import LONGEST_GAP_S, Sighting, Tracker, Trail
-from napari_polypcad.endoscopy.video.views import view_merit
+from napari_polypcad.endoscopy.outlining.outlines import SURE_CONFIDENCE
+from napari_polypcad.endoscopy.outlining.quality import COLOUR_FLAWS, Flaw, find_flaw
+from napari_polypcad.endoscopy.video.camera import Camera, Pose, thumbnail
+from napari_polypcad.endoscopy.video.joining import Chain, Joiner
+from napari_polypcad.endoscopy.video.tracking import Look, Sighting, Tracker
+from napari_polypcad.endoscopy.video.views import has_leaked, second_look, view_merit
 from napari_polypcad.endoscopy.view.crop import cut_crop
 from napari_polypcad.endoscopy.view.field import View, find_view
 from napari_polypcad.endoscopy.view.region import Region
@@ -19,60 +23,78 @@ from napari_polypcad.parallel.threads import ordered_map
 from napari_polypcad.progress import Progress, silent
 
 _BEST_VIEWS = 5
-_GLIMPSE_FRAMES, _GLIMPSE_S = 3, 0.15
+_GLIMPSE_FRAMES, _GLIMPSE_S = 3, 0.3  # a mark counts once it is seen this often and for this long in all
+_CHECKED_EVERY = 12  # searched frames; within a scene, a picture does not stop being endoscopy any sooner
+_SEARCHABLE = (None, *COLOUR_FLAWS)
 
 
 @dataclass(frozen=True)
 class Track:
+    """One lesion, wherever it was seen in a clip."""
+
     number: int
     sightings: tuple[Sighting, ...]
+    """In the order of time, at most one a frame."""
     best_views: tuple[int, ...]
     """The indices of the frames that it is classified from, the best first."""
     prediction: Prediction | None
     brief: bool
     """Seen in so few frames that it is more likely a false mark. It is listed, without a class."""
     doubtful: bool = False
-    """It lasts, but may well be no polyp. It is listed, without a class."""
-
-    def outline_at(self, index: int, outlines: np.ndarray) -> int | None:
-        """Which of that frame's numbered outlines this polyp is: 0 if none, and None if it was not seen there."""
-        if not self.sightings[0].index <= index <= self.sightings[-1].index:
-            return None
-        for row0, column0, row1, column1 in (seen.box for seen in self.sightings if seen.index == index):
-            under = outlines[row0:row1, column0:column1]
-            return int(np.bincount(under[under > 0], minlength=1).argmax())
-        return None
+    """It lasts, but at a second look may well be no polyp. It is listed, without a class."""
 
 
 @dataclass(frozen=True, eq=False)
 class ClipAnalysis:
     tracks: tuple[Track, ...]
+    """Those that count come first, each kind in the order of time."""
     flaws: dict[int, Flaw | None]
     """For each frame that was looked at."""
     notes: tuple[str, ...]
 
 
-@dataclass(frozen=True, eq=False)
-class _Look:
-    sighting: Sighting
-    view: View
-    mask: np.ndarray
-    merit: float
+def _looks(view: View, index: int, seconds: float, models: Models) -> Iterator[Look]:
+    for outline in models.outlines(view, thorough=False):
+        if region := Region.from_view(view, outline.mask):
+            merit = view_merit(view, outline.mask) * outline.confidence**2
+            yield Look(Sighting(index, seconds, region, outline.confidence, merit), view, outline.mask)
 
 
-def _look(view: View, outline: Outline, index: int, seconds: float) -> _Look:
-    merit = view_merit(view, outline.mask) * outline.confidence**4
-    region = Region.from_view(view, outline.mask) or Region.of(np.ones((1, 1), bool))
-    return _Look(Sighting(index, seconds, region, outline.confidence, merit), view, outline.mask, merit)
+def _searched(clip: Clip, models: Models, every: int) -> Iterator[tuple[int, Flaw | None, Pose, list[Look]]]:
+    """Each frame's index, flaw, pose and marks."""
+
+    def search(frame: tuple[int, np.ndarray]) -> tuple[int, View, Flaw | None, np.ndarray | None, list[Look]]:
+        index, view = frame[0], find_view(frame[1])
+        flaw = find_flaw(view, known_endoscopy=True)
+        looks = list(_looks(view, index, float(clip.seconds[index]), models)) if flaw in _SEARCHABLE else []
+        return index, view, flaw, None if flaw is Flaw.DARK else thumbnail(view), looks
+
+    camera, checked, foreign = Camera(), None, False
+    for index, view, flaw, picture, looks in ordered_map(search, clip.frames(every=every)):
+        pose = camera.see(picture, view.box)
+        stretch = pose.scene, index // (_CHECKED_EVERY * every)
+        if flaw in _SEARCHABLE and (foreign or checked != stretch):
+            checked, foreign = stretch, find_flaw(view) is Flaw.FOREIGN
+        yield (index, Flaw.FOREIGN, pose, []) if foreign and flaw in _SEARCHABLE else (index, flaw, pose, looks)
 
 
-def _track(trail: Trail, looks: list[_Look], flaws: dict[int, Flaw | None], models: Models, short: bool) -> Track:
-    seen = trail.sightings
-    brief = not short and (len(seen) < _GLIMPSE_FRAMES or seen[-1].seconds - seen[0].seconds < _GLIMPSE_S)
-    sound = [] if brief else [look for look in looks if flaws[look.sighting.index] is None]
-    views = [models.classifier.predict(cut_crop(look.view, look.mask)) for look in sound]
-    prediction = pooled(views)
-    return Track(0, tuple(seen), tuple(look.sighting.index for look in looks), prediction, brief)
+def _fewest_sightings(seconds: np.ndarray, every: int) -> int:
+    """How often a mark must be seen to count. A clip that is too short for the rule must show it half the time."""
+    searched = seconds[::every]
+    interval = float(np.median(np.diff(searched))) if len(searched) > 1 else 0
+    usual = max(_GLIMPSE_FRAMES, math.ceil(_GLIMPSE_S / interval) if interval > 0 else 0)
+    return min(usual, math.ceil(len(searched) / 2))
+
+
+def _track(chain: Chain, flaws: dict[int, Flaw | None], models: Models, fewest: int) -> Track:
+    sightings = tuple(chain.seen[index] for index in sorted(chain.seen))
+    whole = [look for look in chain.looks if not has_leaked(look, sightings)]
+    looks = (whole or chain.looks)[:_BEST_VIEWS]
+    brief = len(sightings) < fewest
+    doubtful = not brief and second_look(looks, sightings, models) < SURE_CONFIDENCE
+    sound = [] if brief or doubtful else [look for look in looks if flaws[look.sighting.index] is None]
+    prediction = pooled([models.classifier.predict(cut_crop(look.view, look.mask)) for look in sound])
+    return Track(0, sightings, tuple(look.sighting.index for look in looks), prediction, brief, doubtful)
 
 
 def _notes(clip: Clip, flaws: dict[int, Flaw | None], every: int, tracks: list[Track]) -> tuple[str, ...]:
@@ -82,9 +104,9 @@ def _notes(clip: Clip, flaws: dict[int, Flaw | None], every: int, tracks: list[T
     if every > 1:
         notes.append(f"Only one frame in {every} was searched.")
     for flaw, count in Counter(filter(None, flaws.values())).items():
-        outcome = "give no class" if flaw is Flaw.GREY else "were skipped"
+        outcome = "give no class" if flaw in COLOUR_FLAWS else "were skipped"
         notes.append(f"{count} of {len(flaws)} frames {outcome}: each {flaw.value}.")
-    if not tracks and {None, Flaw.GREY} & set(flaws.values()):
+    if not tracks and set(_SEARCHABLE) & set(flaws.values()):
         notes.append(NO_POLYP)
     return tuple(notes)
 
@@ -92,30 +114,41 @@ def _notes(clip: Clip, flaws: dict[int, Flaw | None], every: int, tracks: list[T
 def analyse_clip(
     clip: Clip, *, models: Models | None = None, every: int = 1, progress: Progress = silent
 ) -> ClipAnalysis:
-    """Search one frame in `every`. Pixels are kept only for the best views of the polyps now in sight."""
-    chosen, seconds = models or Models(), clip.seconds
-    short = len(seconds) < 2 * _GLIMPSE_FRAMES * every
+    """Find the lesions of a clip, and give each one class.
 
-    def search(frame: tuple[int, np.ndarray]) -> tuple[int, Flaw | None, list[_Look]]:
-        index, view = frame[0], find_view(frame[1])
-        flaw = find_flaw(view)
-        outlines = chosen.outlines(view, thorough=False) if flaw in (None, Flaw.GREY) else []
-        return index, flaw, [_look(view, outline, index, float(seconds[index])) for outline in outlines]
+    The quick network outlines each frame. Marks are followed by their place and the camera's motion, and their trails
+    are joined by their looks. A lesion that lasts gets a second look by the careful network, and then its class.
 
-    tracker, tracks = Tracker(), []
+    Parameters
+    ----------
+    clip : Clip
+        Such as a `Video`. Pixels are kept only for the best views of the last few seconds' lesions.
+    models : Models, optional
+        By default the shipped ones.
+    every : int
+        Search one frame in this many.
+    progress : callable
+        Called with a stage's name and the fraction done; it may raise `Cancelled`.
+
+    Returns
+    -------
+    analysis : ClipAnalysis
+    """
+    models, seconds = models or Models(), clip.seconds
+    fewest = _fewest_sightings(seconds, every)
+    tracker, joiner, tracks = Tracker(), Joiner(), []
     flaws: dict[int, Flaw | None] = {}
-    best: dict[Trail, list[_Look]] = defaultdict(list)
-    before = 0.0
-    for index, flaw, looks in ordered_map(search, clip.frames(every=every)):
+    for index, flaw, pose, looks in _searched(clip, models, every):
         progress("Searching the video", index / len(seconds))
         flaws[index] = flaw
-        # However sparse the frames, a polyp may be followed from one to the next.
-        lost = tracker.close_before(min(seconds[index], before + LONGEST_GAP_S / 2))
-        tracks += [_track(trail, best.pop(trail), flaws, chosen, short) for trail in lost]
-        for trail, look in zip(tracker.follow([look.sighting for look in looks]), looks, strict=True):
-            best[trail] = sorted([*best[trail], look], key=lambda look: -look.merit)[:_BEST_VIEWS]
-        before = seconds[index]
-    tracks += [_track(trail, best[trail], flaws, chosen, short) for trail in tracker.open]
-    tracks.sort(key=lambda track: (track.brief, track.sightings[0].index))
+        for trail in tracker.close(seconds[index], pose):
+            joiner.add(trail)
+        tracker.follow(looks, pose)
+        unsettled_since = min([seconds[index], *(trail.sightings[0].seconds for trail in tracker.open)])
+        tracks += [_track(chain, flaws, models, fewest) for chain in joiner.close_before(unsettled_since)]
+    for trail in tracker.open:
+        joiner.add(trail)
+    tracks += [_track(chain, flaws, models, fewest) for chain in joiner.open]
+    tracks.sort(key=lambda track: (track.brief, track.doubtful, track.sightings[0].index))
     numbered = tuple(replace(track, number=number) for number, track in enumerate(tracks, 1))
     return ClipAnalysis(numbered, flaws, _notes(clip, flaws, every, tracks))

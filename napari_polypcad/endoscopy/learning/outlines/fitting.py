@@ -28,7 +28,8 @@ class OutlineTraining:
     epochs: int = 30
     """How many examples to draw from each frame."""
     careful: bool = True
-    """Train the careful network and distil the quick one from it; or else train only a quick one."""
+    """Train the careful network and distil the quick one from it; or else train only a quick one, which then looks
+    at each still twice."""
     seed: int = 0
     bfloat16: bool = False
 
@@ -79,7 +80,7 @@ def train_outliner(
     entries : sequence of ListedFrame
         Those with a mask, and those labelled as polyp-free, are used.
     path : Path
-        The `.onnx` file. Beside a careful network, the quick one is written as `NAME-video.onnx`.
+        The `.onnx` file. Beside it, the network for video is written as `NAME-video.onnx`.
     training : OutlineTraining
     hold_out : collection of str
         Groups that are not trained on, but calibrate the confidence and are scored.
@@ -106,15 +107,13 @@ def train_outliner(
     quick = networks.QuickNetwork(networks.pretrained_convnext())
     first = networks.CarefulNetwork(networks.pretrained_transformer()) if training.careful else quick
     train_network(first, frames, epochs=training.epochs, checkpoint=checkpoints[0], **options)
-    facts: dict[str, Any] = {"frames": len(frames), "epochs": training.epochs}
+    facts = {"frames": len(frames), "epochs": training.epochs}
+    quick_epochs = _STUDENT_EPOCHS * training.epochs if training.careful else training.epochs
     if training.careful:
-        epochs = _STUDENT_EPOCHS * training.epochs
-        train_network(quick, frames, epochs=epochs, teacher=first, checkpoint=checkpoints[1], **options)
-        progress("Writing the networks", 0)
-        facts["video"] = _finish(quick, video_companion(path), {**facts, "epochs": epochs}, unseen)
-    else:
-        video_companion(path).unlink(missing_ok=True)  # it belongs to the network that `path` held before
-    card = _finish(first, path, facts, unseen)
+        train_network(quick, frames, epochs=quick_epochs, teacher=first, checkpoint=checkpoints[1], **options)
+    progress("Writing the networks", 0)
+    video = _finish(quick, video_companion(path), {**facts, "epochs": quick_epochs}, unseen)
+    card = _finish(first if training.careful else networks.TwoLooks(quick), path, {**facts, "video": video}, unseen)
     for checkpoint in checkpoints:
         checkpoint.unlink(missing_ok=True)
     return card

@@ -157,3 +157,20 @@ class QuickNetwork(OutlineNetwork):
         for level in (2, 1, 0):
             maps = self.mix[level]((_doubled(maps) + self.lateral[level](stages[level + 1])).relu()).relu()
         return self.head(maps)
+
+
+class TwoLooks(OutlineNetwork):
+    """A trained quick network for stills: the mean of its usual look and a closer one at the picture turned round."""
+
+    encoder_name = QUICK_ENCODER
+    usual_calibration = (1.0, 2.0)
+    side_px = 416
+
+    def __init__(self, quick: QuickNetwork) -> None:
+        super().__init__()
+        self.quick = quick
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        closer = self.quick(pixels.flip(2, 3)).flip(2, 3)
+        usual = self.quick(functional.interpolate(pixels, self.quick.side_px, mode="bilinear"))
+        return (closer + functional.interpolate(usual, self.side_px // 4, mode="bilinear")) / 2
