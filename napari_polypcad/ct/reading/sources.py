@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -28,7 +29,7 @@ from napari_polypcad.storage.home import data_folder
 FORMAT, FORMAT_VERSION = "polypcad stated spacing", 1
 _POSITION_OR_SUFFIX = re.compile(r"supine|prone|decubitus|\.nii(\.gz)?$|\.[a-z]+$", re.IGNORECASE)
 _ANY_SPACING = Stated((1.0, 1.0, 1.0))
-_SIMILAR_LENGTH = 0.8
+_SIMILAR_LENGTH = 0.8  # the two positions, and their reconstructions, cover about the same
 
 
 @dataclass(frozen=True)
@@ -189,24 +190,43 @@ def group_studies(sources: Iterable[ScanSource]) -> list[list[ScanSource]]:
     return list(studies.values())
 
 
-def _best(sources: list[ScanSource]) -> ScanSource:
-    """Of the series that cover the most, the one with thin slices that is least processed and finest."""
-    lengths_mm = [s.series.z_range_mm[1] - s.series.z_range_mm[0] if s.series else 0.0 for s in sources]
+def _length_mm(series: Series) -> float:
+    low, high = series.z_range_mm
+    return high - low
 
-    def demerit(number: int) -> tuple[float, ...]:
-        if (series := sources[number].series) is None:
-            return (1.0,)
+
+def _ranked(sources: list[ScanSource]) -> list[ScanSource]:
+    """The best first: what the scanner wrote, covering the most, in the thinnest slices. Volume files come last."""
+    longest_mm = max((_length_mm(source.series) for source in sources if source.series), default=0.0)
+
+    def demerits(source: ScanSource) -> tuple[float, ...]:
+        if (series := source.series) is None:
+            return (math.inf,)
         is_remade = series.stack.kind >= Kind.REFORMAT
-        is_short = lengths_mm[number] < _SIMILAR_LENGTH * max(lengths_mm)
-        return 0.0, is_remade, is_short, series.step_mm > THICK_SLICE_MM, series.stack.kind, series.step_mm
+        is_short = _length_mm(series) < _SIMILAR_LENGTH * longest_mm
+        return is_remade, is_short, series.step_mm > THICK_SLICE_MM, series.stack.kind, series.step_mm
 
-    return sources[min(range(len(sources)), key=demerit)]
+    return sorted(sources, key=demerits)
+
+
+def _is_second_scan(source: ScanSource, first: ScanSource) -> bool:
+    if source.series is None or first.series is None or source.series.stack.kind >= Kind.REFORMAT:
+        return False
+    is_as_long = _length_mm(source.series) >= _SIMILAR_LENGTH * _length_mm(first.series)
+    return is_as_long and source.series.is_other_pass_than(first.series)
 
 
 def one_per_position(sources: Sequence[ScanSource]) -> list[ScanSource]:
-    """The best series of each position in one study, supine first, and then those whose position is not known."""
+    """The best series of each position in one study, supine first, and then those whose position is not known.
+
+    If all claim one position, a second pass over the patient is taken too: the scanner's setting is often not changed
+    when the patient turns over.
+    """
     by_position = defaultdict(list)
     for source in sources:
         by_position[source.position].append(source)
-    known = [_best(by_position[position]) for position in get_args(Position) if position in by_position]
-    return known + by_position[None]
+    ranked = [_ranked(by_position[position]) for position in get_args(Position) if position in by_position]
+    if len(ranked) == len(by_position) == 1:
+        first, *others = ranked[0]
+        return [first, *[source for source in others if _is_second_scan(source, first)][:1]]
+    return [own[0] for own in ranked] + by_position[None]

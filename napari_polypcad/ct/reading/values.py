@@ -8,17 +8,24 @@ from napari_polypcad.ct.reading.geometry import NOT_IMAGED
 from napari_polypcad.ct.scan import UNSEEN, Scan
 from napari_polypcad.errors import InputError, NoColonScan
 
-_UNSIGNED_OFFSET = 1024
 _GAS_BELOW_HU = -700
 _FAT_HU = -100
 _SOFT_TISSUE_WITHIN_HU = 200
+_LEAST_SHARE = 0.03  # of the voxels, for air or tissue to count as present
+_LEAST_TISSUE = 0.01  # of the voxels, in anything that is a CT
+
+_UNSIGNED_OFFSET = 1024
+_SHIFTED_AIR, _SHIFTED_TISSUE = (-100, 150), (850, 1150)
+_SHIFTED_VALLEY, _MOST_IN_VALLEY = (300, 700), 0.1  # between the two a CT has few values, and an MRI many
+_LOWEST_SHIFTED = -500
+
 _WALLS_IN_AIR_HU = -400  # padding above this counts as body
-_LEAST_SHARE = 0.03
 _SAMPLED_PLANES = 8
-_LEAST_AIR = 0.1
-_LEAST_VARYING_PADDING = 1e-3
+_LEAST_AIR = 0.1  # of a slice, or of the padding's edge; the body may fill the rest
+_LEAST_VARYING_PADDING = 1e-3  # of the voxels; less is tissue that happens to have the padding's value
+
 _SATURATED_BELOW_HU = 1500  # fluid and polyps are darker than this; scanners saturate at 3071
-_SATURATED_SHARE = 1e-4
+_SATURATED_SHARE, _FEWEST_SATURATED = 1e-4, 20
 _JUST_SHORT_HU = 16
 _NOISELESS_SHARE = 0.8  # of soft tissue, in one value
 
@@ -36,10 +43,8 @@ def _sample(scan: Scan) -> np.ndarray:
 def _undo_offset(scan: Scan) -> Scan:
     """Some converters drop the intercept, which leaves air at 0 and soft tissue near 1024."""
     values = _sample(scan)
-    if _share(values, UNSEEN, -500) > 0:
-        return scan
-    has_air_at_zero, has_tissue_above = (_share(values, *span) >= _LEAST_SHARE for span in ((-100, 150), (850, 1150)))
-    if not (has_air_at_zero and has_tissue_above) or _share(values, 300, 700) > 0.1:
+    has_both_peaks = min(_share(values, *_SHIFTED_AIR), _share(values, *_SHIFTED_TISSUE)) >= _LEAST_SHARE
+    if not has_both_peaks or values.min() < _LOWEST_SHIFTED or _share(values, *_SHIFTED_VALLEY) > _MOST_IN_VALLEY:
         return scan
     hu = np.where(scan.hu > UNSEEN, scan.hu - _UNSIGNED_OFFSET, UNSEEN).astype(np.int16)
     return replace(scan, hu=hu, notes=(*scan.notes, "The stored values were 1024 above HU and were shifted."))
@@ -120,9 +125,9 @@ def _piles_up(values: np.ndarray, extreme: int) -> bool:
     tissue = values[np.abs(values) < _SOFT_TISSUE_WITHIN_HU]
     if np.bincount(tissue + _SOFT_TISSUE_WITHIN_HU).max() > _NOISELESS_SHARE * tissue.size:
         return False
-    at_extreme = np.count_nonzero(values == extreme)
-    just_short = np.count_nonzero(np.abs(values.astype(np.int32) - extreme) <= _JUST_SHORT_HU) - at_extreme
-    return bool(at_extreme > _SATURATED_SHARE * values.size and at_extreme > just_short > 0)
+    at_extreme = int(np.count_nonzero(values == extreme))
+    just_short = int(np.count_nonzero(np.abs(values.astype(np.int32) - extreme) <= _JUST_SHORT_HU)) - at_extreme
+    return at_extreme > max(_SATURATED_SHARE * values.size, _FEWEST_SATURATED, just_short)
 
 
 def _noting_clipping(scan: Scan, values: np.ndarray) -> Scan:
@@ -141,7 +146,7 @@ def as_hounsfield(scan: Scan) -> Scan:
     scan = _unsee_blank_slices(_undo_offset(scan))
     _unsee_padding(scan)
     values = _sample(scan)
-    has_tissue = _share(values, -_SOFT_TISSUE_WITHIN_HU, _SOFT_TISSUE_WITHIN_HU) > 0.01
+    has_tissue = _share(values, -_SOFT_TISSUE_WITHIN_HU, _SOFT_TISSUE_WITHIN_HU) > _LEAST_TISSUE
     has_gas = _share(values, UNSEEN, _GAS_BELOW_HU) > 0
     is_windowed = has_tissue and values.min() <= _FAT_HU and _piles_up(values, int(values.min()))
     if not (has_tissue and (has_gas or is_windowed)):

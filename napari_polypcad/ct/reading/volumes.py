@@ -24,7 +24,7 @@ _MM_PER_NIFTI_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns, in the lowest 
 _MM_PER_NRRD_UNIT = {"cm": 10.0, "m": 1000.0, "um": 0.001}
 _SLAB_PLANES = 8
 _GZIP_MARK = b"\x1f\x8b"
-_PIXDIM_WITHIN = 0.01
+_PIXDIM_WITHIN = 0.01  # a tenth of a millimetre on a polyp of 10
 _TEXT_HEADER_BYTES = 1 << 16
 _DAMAGED = "The file is damaged, cut short, or not of the format that its name says."
 

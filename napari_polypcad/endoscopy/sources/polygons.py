@@ -130,7 +130,8 @@ def _labelme_region(drawn: dict[str, Any], shape: Shape) -> np.ndarray:
     kind, points = drawn.get("shape_type") or "polygon", np.array(drawn["points"], float)
     inside = np.zeros(shape, bool)
     if kind == "rectangle":
-        return _box(*points.min(axis=0), *points.max(axis=0), shape=shape)
+        (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
+        return _box(left, top, right, bottom, shape)
     if kind == "circle":
         inside[draw.disk(points[0, ::-1] - 0.5, float(np.linalg.norm(points[1] - points[0])), shape=shape)] = True
     elif kind == "mask":

@@ -152,6 +152,13 @@ def test_thin_derived_slices_stay_beside_a_thick_original_and_are_preferred(tmp_
     assert one_per_position(sources) == [sources[2], sources[0]]
 
 
+@pytest.mark.parametrize(("time", "opened"), [("095959", 1), ("100430", 2), ("", 1)])
+def test_a_second_pass_is_opened_even_if_the_position_was_not_set(tmp_path, clean, time, opened):
+    save_slices(tmp_path, axial_slices(clean, AcquisitionTime="100002"), "a{}")
+    save_slices(tmp_path, axial_slices(clean, AcquisitionTime=time, SeriesInstanceUID="1.2"), "b{}")
+    assert one_per_position(sources := find_scans(tmp_path)) == sources[:opened]
+
+
 def test_slices_that_watch_one_place_are_no_scan(tmp_path, clean):
     save_slices(tmp_path, [ct_slice(plane, (0, 0, 5), SeriesInstanceUID="1.2") for plane in clean.hu], "a{}")
     assert_same(read_scan(save_slices(tmp_path, axial_slices(clean))), clean)

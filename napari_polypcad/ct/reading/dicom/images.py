@@ -72,7 +72,7 @@ def _values_of(elements: Iterable[Any]) -> Values:
     return {int(element.tag): element.value for element in elements}
 
 
-def _skimmed(stream: IO[bytes]) -> Values:
+def _skimmed(stream: Any) -> Values:
     """The header of a usual classic file, up to its pixels, in a third of the time of `dcmread`. Else nothing."""
     with suppress(Exception):  # `dcmread` will say what is wrong
         meta = _values_of(data_element_generator(stream, False, True, lambda tag, *_: tag >> 16 != _META_GROUP))

@@ -11,9 +11,9 @@ import numpy as np
 from napari_polypcad.ct.reading.geometry import MIN_SLICES, SAME_SLICE_MM
 
 _SHORT_GAP = 0.8  # of both gaps beside it; rounded positions vary by less
-_FEWEST_DOUBLED = 4
+_FEWEST_DOUBLED = 4  # fewer are stray slices, or slices missing by chance
 _SLAB_OVERLAP = 0.25  # of its length; a slab that overlaps the last by more starts another pass
-_MOST_LEFT_OVER = 0.2
+_MOST_LEFT_OVER = 0.2  # of the slices, in no pass
 _PAIR_WITHIN_MM = 0.6  # further apart, short and long gaps in turn are more likely missing slices
 
 

@@ -16,7 +16,8 @@ from napari_polypcad.errors import InputError, NoColonScan
 
 _SAME_COSINE = 0.01
 _SAME_SPACING_MM = 0.004  # 0.703125 and its rounding to two places
-_COVERED_SHARE = 0.5
+_COVERED_SHARE = 0.5  # of a derived series' length, by its original
+_LONGEST_PASS_S = 40.0  # one breath-hold
 
 _IDENTITIES: tuple[Callable[[Stack, str], Hashable], ...] = (
     lambda stack, folder: (stack.study_key, stack.uid or (folder, stack.number)),
@@ -42,6 +43,8 @@ class Series:
     step_mm: float
     """The median distance between slices."""
     z_range_mm: tuple[float, float]
+    started_s: float | None
+    """The time of day at which its first slice was acquired."""
     chosen_frames: frozenset[tuple[str, int]] = frozenset()
     """By file and index, if the files hold other passes too."""
     unreadable: int = 0
@@ -52,6 +55,12 @@ class Series:
     @property
     def uid(self) -> str:
         return self.stack.uid
+
+    def is_other_pass_than(self, other: "Series") -> bool:
+        """Whether the headers show that these are two scans, and not two reconstructions of one."""
+        if self.started_s is not None and other.started_s is not None and self.uid != other.uid:
+            return abs(self.started_s - other.started_s) > _LONGEST_PASS_S
+        return self.uid == other.uid != "" and self.description != other.description
 
 
 def _are_close(one: tuple[float, ...], other: tuple[float, ...], tolerance: float) -> bool:
@@ -97,6 +106,10 @@ def _z_range_mm(stack: Stack, positions_lps_mm: np.ndarray) -> tuple[float, floa
     return low, high
 
 
+def _seconds(hhmmss: float) -> float | None:
+    return hhmmss // 10_000 * 3600 + hhmmss // 100 % 100 * 60 + hhmmss % 100 if hhmmss > 0 else None
+
+
 def _heights(images: np.ndarray, stack: Stack) -> np.ndarray:
     """Along the normal, in mm. Slices that have no positions are only counted; their spacing will have to be stated."""
     heights = images["position_lps_mm"] @ stack.normal
@@ -129,6 +142,7 @@ def _series_of(parts: list[Part]) -> Iterator[Series]:
             frames=len(gaps) + 1,
             step_mm=float(gaps[len(gaps) // 2]) if len(gaps) else math.inf,
             z_range_mm=_z_range_mm(stack, images["position_lps_mm"][own]),
+            started_s=_seconds(float(images["time"][own].min())),
             chosen_frames=frozenset((names[row], int(images["frame"][row])) for row in rows if shares_files),
             unreadable=len(images) - len(placed),
         )

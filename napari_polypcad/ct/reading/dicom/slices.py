@@ -32,6 +32,7 @@ _AXIAL = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 _REAL_HU = (-1100, 3071)  # a padding value in this range would punch holes in the lumen or in bone
 _GARBLED_HU = 60.0  # a slice that differs from its neighbours by this much more than they do from each other
 _SCANNER_MATRIX = 512
+_LEVEL_COSINE = 1e-3  # within this a slice has one z
 _STRAY_MM = 500.0  # from any other slice
 _KIND_NOTES: dict[int, str] = {
     Kind.REFORMAT: "The series is a reformat; the scanner's axial slices would show small polyps better.",
@@ -209,7 +210,7 @@ def read_series(container: Path, series: Series, stated: Stated, progress: Progr
         notes.append("The images were compressed with loss, which blurs the wall and small polyps.")
     if stack.kind in _KIND_NOTES:
         notes.append(_KIND_NOTES[stack.kind])
-    is_axial = bool(stack.cosines) and abs(stack.cosines[2]) + abs(stack.cosines[5]) < 1e-3
+    is_axial = bool(stack.cosines) and abs(stack.cosines[2]) + abs(stack.cosines[5]) < _LEVEL_COSINE
     return replace(
         scan,
         notes=(*notes, *scan.notes),

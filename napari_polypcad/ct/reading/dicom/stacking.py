@@ -17,11 +17,12 @@ MAX_BRIDGE_MM = 5.01
 """Slices up to this far apart are interpolated between."""
 _THICKEST_MM = 10.01  # of any scanner's slices
 _MISSING_STEPS = 1.5  # a gap of more steps than this lacks a slice
-_SAME_GAP = 0.2
-_ON_SLICE_STEPS = 0.05
+_SAME_GAP = 0.2  # positions rounded to 0.1 mm vary a step of 0.625 mm by this much
+_SAME_THICK_GAP = 0.05
+_ON_SLICE_STEPS = 0.05  # a plane this near a slice takes it unblended
 _MOST_CONFLICTS = 0.1  # of the positions; more than this is a second scan
-_MOST_PLANES_A_SLICE = 20
-_COMB_RATIO = 1.5
+_MOST_PLANES_A_SLICE = 20  # so that a few small files cannot ask for a vast volume
+_COMB_RATIO, _COMB_HU = 1.5, 10.0  # in one pass the ratio is 1 at most, when noise dominates
 _TWO_SCANS = "put each scan in its own folder"
 
 
@@ -45,14 +46,14 @@ def _check_not_interleaved(slices: list[np.ndarray]) -> None:
     """In one pass a slice is more like the next than like the one after. Where two passes alternate it is not."""
     firsts = np.linspace(0, len(slices) - 3, 9).astype(int)
     to_next, to_second = ([difference_hu(slices[n], slices[n + step]) for n in firsts] for step in (1, 2))
-    if np.median(to_next) > _COMB_RATIO * np.median(to_second) + 10:
+    if np.median(to_next) > _COMB_RATIO * np.median(to_second) + _COMB_HU:
         raise InputError(f"The slices of two scans alternate in this series; {_TWO_SCANS}.")
 
 
 def _are_contiguous(gaps: np.ndarray, thicknesses_mm: np.ndarray) -> np.ndarray:
     """For each gap, whether thick slices fill it: by their stated thickness, or as the steady step of a stretch."""
-    touch = gaps <= (1 + _SAME_GAP / 4) * np.maximum(thicknesses_mm[:-1], thicknesses_mm[1:])
-    is_like_next = np.abs(np.diff(gaps)) < _SAME_GAP / 4 * gaps[1:]
+    touch = gaps <= (1 + _SAME_THICK_GAP) * np.maximum(thicknesses_mm[:-1], thicknesses_mm[1:])
+    is_like_next = np.abs(np.diff(gaps)) < _SAME_THICK_GAP * gaps[1:]
     is_steady = np.append(is_like_next, False) | np.insert(is_like_next, 0, False)
     return (touch | (is_steady & (thicknesses_mm[1:] == 0))) & (gaps <= _THICKEST_MM) & (gaps > THICK_SLICE_MM)
 
