@@ -82,7 +82,8 @@ def _stands_from_first_release(study: Study, fact: dict[str, Any]) -> bool:
     if fact.get("findings") != _digest(repr(state)):
         return False
     has_new_segment = any(sighting.row.mark.segment for lesion in confirmed for sighting in lesion.sightings)
-    borders = [record.facts.get(SHARED, {}).get(BORDERS) for record in study.records]  # 0.1.0 stored no time
+    # Borders that 0.1.0 stored before the confirmation have no time.
+    borders = [record.facts.get(SHARED, {}).get(BORDERS) for record in study.records]
     if has_new_segment or any(fact and fact.time for fact in borders):
         return False
     category = fact["category"] if fact["category"] in BY_SEVERITY else mildest_category(study)

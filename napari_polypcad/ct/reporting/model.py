@@ -92,7 +92,7 @@ class Report:
         """Who confirmed it and what speaks against it, or why there is none."""
         suggested = self.suggestion
         if self.confirmation is None:
-            lapsed = f"{self.lapsed.category} was confirmed, but the review has changed since." if self.lapsed else ""
+            lapsed = f"{self.lapsed.category} was confirmed before, but needs confirming anew." if self.lapsed else ""
             return [remark for remark in (lapsed, suggested.reason) if remark]
         remarks = [f"Confirmed by {self.confirmation.reader}, {time_in_words(self.confirmation.time)}."]
         if suggested.category is None:
@@ -184,6 +184,7 @@ def report_record(report: Report) -> dict[str, Any]:
         "reason": report.suggestion.reason,
         "confirmed_by": confirmation and confirmation.reader,
         "confirmed_at": confirmation and confirmation.time,
+        "lapsed": report.lapsed and report.lapsed.category,
         "impression": report.impression,
         "recommendation": report.recommendation,
         "extracolonic": report.extracolonic.as_fact(),

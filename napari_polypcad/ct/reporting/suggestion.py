@@ -21,7 +21,7 @@ from napari_polypcad.ct.reporting.categories import (
     open_lesions,
     size_of,
 )
-from napari_polypcad.ct.reporting.unseen import is_too_coarse, unseen_segments
+from napari_polypcad.ct.reporting.unseen import rests_on_poor_scans, unseen_segments
 from napari_polypcad.ct.reporting.wording import counted, label_of, listed, sentence_case
 from napari_polypcad.ct.review.lesions import Lesion
 from napari_polypcad.ct.review.study import Study
@@ -123,7 +123,7 @@ def suggest(study: Study) -> Suggestion:
             return Suggestion("C0", f"No position shows the whole of the {listed(hidden)}.{so_far}")
         missing = listed([each.segment for each in unseen])
         return Suggestion(None, f"First check that the whole colon is there; not identified: {missing}.{so_far}")
-    if category in ("C1", "C2a") and is_too_coarse(study):
+    if category in ("C1", "C2a") and rests_on_poor_scans(study):
         return Suggestion(None, f"Judge whether the scans are adequate: see the limitations.{so_far}")
     if category == "C1":
         return Suggestion("C1", "No polyp of 6 mm or more is confirmed. It is C1 only after your own search too.")

@@ -8,8 +8,8 @@ from napari_polypcad.ct.reporting.wording import label_of
 from napari_polypcad.ct.review.position import Position
 from napari_polypcad.ct.review.study import Study
 
-_MAY_BE_MISSED = "may be missed"
-"""What the notes on such a scan say. Notes are stored, so they tell even when its files are out of reach."""
+_MAY_BE_MISSED, _UNTAGGED_FLUID = "may be missed", "Fluid is untagged"
+"""From a scan's notes, which are stored, and so tell even when its files are out of reach."""
 _OPPOSITES = ({"supine", "prone"}, {"left decubitus", "right decubitus"})
 _MOST_FLUID_IN_OPPOSITES = 0.6
 """Fluid lies on opposite walls in opposite positions, so their shares would have to add up to 1 to hide any wall
@@ -36,9 +36,20 @@ def _turning_over_clears(rows: list[tuple[Position, SegmentQuality]]) -> bool:
     )
 
 
-def is_too_coarse(study: Study) -> bool:
-    """Whether every position has slices too thick, or values too clipped, to rule a polyp out."""
-    return all(any(_MAY_BE_MISSED in note for note in position.notes) for position in study.acquisitions)
+def _has_unmeasured_fluid(position: Position) -> bool:
+    """A detection of release 0.1.0 notes untagged fluid, but not how much wall it hides."""
+    is_noted = any(note.startswith(_UNTAGGED_FLUID) for note in position.notes)
+    return is_noted and not any(row.untagged_share for row in position.quality or ())
+
+
+def _can_rule_out(position: Position) -> bool:
+    return not (_has_unmeasured_fluid(position) or any(_MAY_BE_MISSED in note for note in position.notes))
+
+
+def rests_on_poor_scans(study: Study) -> bool:
+    """Whether some wall is seen only in scans that cannot rule a polyp out, such as those with thick slices."""
+    sound = [position for position in study.acquisitions if _can_rule_out(position)]
+    return not sound or bool(_unseen_in(study, sound))
 
 
 def searched_share(position: Position) -> float | None:
@@ -47,14 +58,18 @@ def searched_share(position: Position) -> float | None:
     None unless every segment is identified, since it is then not known how much colon there is.
     """
     rows = position.quality
-    if not rows or not all(row.is_located and row.length_mm for row in rows):
+    if not rows or not all(row.is_located and row.length_mm for row in rows) or _has_unmeasured_fluid(position):
         return None
     return round(sum(row.seen_share * row.length_mm for row in rows) / sum(row.length_mm for row in rows), 3)
 
 
 def unseen_segments(study: Study) -> list[UnseenSegment]:
     """The segments that are collapsed, unimaged, under untagged fluid or not identified in every searched position."""
-    tables = [(position, position.quality) for position in study.acquisitions if position.quality]
+    return _unseen_in(study, study.acquisitions)
+
+
+def _unseen_in(study: Study, positions: list[Position]) -> list[UnseenSegment]:
+    tables = [(position, position.quality) for position in positions if position.quality]
     unseen = []
     for number, segment in enumerate(SEGMENTS):
         rows = [(position, table[number]) for position, table in tables]

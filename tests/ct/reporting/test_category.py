@@ -1,6 +1,8 @@
 import itertools
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -152,6 +154,14 @@ def test_a_scan_in_which_polyps_may_be_missed_is_not_c1(tmp_path, spoil):
     assert suggest(with_detection(study_with([], []), spoilt)).category == "C1"
 
 
+def test_untagged_fluid_that_the_first_release_noted_but_did_not_measure_is_not_c1():
+    note = "Fluid is untagged or too faintly tagged in places; the wall beneath it was not searched."
+    study = with_detection(study_with([]), replace(with_marks("supine", []), notes=(note,)))
+    record = report_record(build_report(study))
+    assert (record["suggested"], record["positions"][0]["wall_searched"]) == (None, None)
+    assert f"Supine: {note}" in record["limitations"]
+
+
 def test_marks_that_a_stricter_threshold_hides_are_a_limitation():
     study = study_with([8, 4], [])
     study = study.after(changes.operating(study.positions[0], OperatingPoint(min_size_mm=6)))
@@ -273,6 +283,16 @@ def test_a_copy_of_a_scan_does_not_double_its_findings(tmp_path):
     commit(study, judged(study, "pp"))
     record = reported(folder.parent)
     assert (record["suggested"], len(record["findings"])) == ("C2a", 2)
+
+
+@pytest.mark.slow
+def test_a_category_of_the_first_release_lapses_if_the_borders_were_moved_after_it(released):
+    scan = json.loads((released / "expected.json").read_text("utf-8"))["scans"]["other/supine.nii.gz"]
+    with closing(sqlite3.connect(released / "home" / "reviews.sqlite")) as store, store:
+        borders = json.dumps([scan["marks"][0]["centre_lps_mm"]] * 5)
+        store.execute("INSERT OR REPLACE INTO facts VALUES (?, 'borders_lps_mm', ?)", (scan["key"], borders))
+    record = reported(released / "other" / "supine.nii.gz")
+    assert (record["confirmed"], record["lapsed"]) == (None, scan["facts"]["category"]["category"])
 
 
 @pytest.mark.slow

@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from napari_polypcad.ct.learning.cases import HIT_MARGIN_MM
+from napari_polypcad.ct.learning.cases import is_on
 from napari_polypcad.ct.reporting.categories import REPORTED_FROM_MM, whole_mm
 from napari_polypcad.ct.review.lesions import Sighting
 from napari_polypcad.ct.truth import KnownLesion
@@ -15,8 +13,7 @@ TruePolyps = Mapping[str, Sequence[KnownLesion]]
 
 
 def _is_on(sighting: Sighting, polyp: KnownLesion) -> bool:
-    gap_mm = np.linalg.norm(sighting.row.centre_lps_mm - polyp.centre_lps_mm)
-    return bool(gap_mm < (polyp.size_mm or 0) / 2 + HIT_MARGIN_MM)
+    return bool(is_on([polyp], sighting.row.centre_lps_mm[None])[0])
 
 
 @dataclass
