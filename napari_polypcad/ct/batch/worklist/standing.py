@@ -42,16 +42,16 @@ class Standing:
 def standing_of(listed: ListedStudy, studies: Sequence[Study]) -> Standing:
     """`studies` is one, or one for each position while nobody has said that volume files belong together."""
     searched = [position for study in studies for position in study.acquisitions if position.is_searched]
-    is_searched = len(searched) >= len(listed.sources)
+    is_searched = sum(each.is_searched for study in studies for each in study.positions) >= len(listed.sources)
     has_begun = any(study.reader in study.readers for study in studies)
     confirmation = standing_confirmation(studies[0]) if has_begun and len(studies) == 1 else None
-    is_finished = has_begun and (confirmation is not None or all(map(has_judged_all, studies)))
+    is_finished = has_begun and is_searched and all(map(has_judged_all, studies))
     shows_marks = is_searched and not any(study.is_own_search for study in studies)
     return Standing(
         is_searched=is_searched,
         marks=sum(row.flagged for position in searched for row in position.rows) if shows_marks else None,
         readers=tuple(sorted({reader for study in studies for reader in study.readers})),
-        is_read=is_searched and is_finished,
+        is_read=is_finished or confirmation is not None,
         category=confirmation.category if confirmation else None,
     )
 

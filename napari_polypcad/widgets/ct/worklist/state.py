@@ -1,6 +1,5 @@
 """The open worklist: its order, the study that comes next, and the work done ahead of the reader."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -82,7 +81,7 @@ class Worklist(QObject):
         def done(result: tuple[list[ListedStudy], list[InputError], dict[ListedStudy, Standing]]) -> None:
             studies, errors, known = result
             self.paths, self.errors, self.current = paths, [str(error) for error in errors], None
-            self.table.set_studies(studies, known, os.path.commonpath([path.absolute() for path in paths]))
+            self.table.set_studies(studies, known, str(paths[0].absolute()) if len(paths) == 1 else "")
             self.namer.start(lambda progress: _details(studies, progress), self._take_details)
             self.listed.emit()
             self._follow_session()
@@ -125,7 +124,9 @@ class Worklist(QObject):
         if self.current in order:
             here = order.index(self.current)
             order = order[here + 1 :] + order[:here]
-        return [study for study in order if not self.table.standing(study).is_read]
+        unread = [study for study in order if not self.table.standing(study).is_read]
+        # Those that could not be searched come last, so that a damaged one does not bar the way.
+        return sorted(unread, key=lambda study: study in self.table.troubles)
 
     def open(self, study: ListedStudy) -> None:
         if self._following.isActive():
