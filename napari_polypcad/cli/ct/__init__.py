@@ -1,5 +1,5 @@
 """Commands for CT colonography."""
 
-from napari_polypcad.cli.ct import detect, evaluate, report, reviews, studies, train
+from napari_polypcad.cli.ct import compile, detect, evaluate, report, reviews, studies, train
 
-__all__ = ["detect", "evaluate", "report", "reviews", "studies", "train"]
+__all__ = ["compile", "detect", "evaluate", "report", "reviews", "studies", "train"]

@@ -56,17 +56,21 @@ class ListedStudy:
 
 def _told_apart(group: list[ScanSource]) -> Iterator[ListedStudy]:
     """Some anonymisers give all patients one name and one study UID. One series number in two places shows that."""
-    places = defaultdict(set)
+    namesakes = defaultdict(list)
     for source in group:
         if source.series:
-            # A zip beside the folder that it was unpacked into is one place.
-            place = Path(str(source.location.absolute()).removesuffix(".zip"))
-            places[source.series.stack.number, source.position].add(place)
-    rivals = [own for own in places.values() if len(own) > 1 and Path(os.path.commonpath(own)) not in own]
+            namesakes[source.series.stack.number, source.position].append(source)
+    # A zip beside the folder that it was unpacked into is one place.
+    places = [
+        {Path(str(source.location.absolute()).removesuffix(".zip")) for source in own}
+        for own in namesakes.values()
+        if len(own) > 1
+    ]
+    rivals = [own for own in places if Path(os.path.commonpath(list(own))) not in own]
     if not rivals:
         yield ListedStudy(tuple(one_per_position(group)), group[0].study_key)
         return
-    depth = len(Path(os.path.commonpath(rivals[0])).parts) + 1
+    depth = len(Path(os.path.commonpath(list(rivals[0]))).parts) + 1
     by_folder = defaultdict(list)
     for source in group:
         by_folder[source.location.absolute().parts[:depth]].append(source)
