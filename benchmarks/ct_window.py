@@ -101,6 +101,8 @@ def review(bench):
     spots = iter(np.random.default_rng(0).permutation(rim))
     bench.answers("Click on the wall, to the inside view", lambda: focus.click(session.active, next(spots)), 6)
     bench.rate("Turning the overlay", lambda: canvas.drag(session.active, np.array([6.0, 0])), 30)
+    bench.widget.layers.set_dragged(False)
+    bench.rest()
     bench.rate("Paging in Review", lambda: board.slices["Axial"].page(session.active, -1, alone=False), 30)
     print(f"Longest block while reviewing: {bench.longest_block:.2f} s")
 

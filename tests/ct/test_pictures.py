@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from napari_polypcad.ct.colon.wall import Wall
 from napari_polypcad.ct.geometry.raycast import cast, unit
@@ -58,6 +59,16 @@ def test_oblique_planes_hold_the_diameter_show_true_values_and_are_no_mirror_ima
         assert slice_values(ramp, view)[1, 2] == pytest.approx(view.to_lps(np.array([2, 1])) @ [1, 3, 7], abs=1e-3)
         facing = [np.cross(*view.directions) @ np.cross(*standard) for standard in PLANES.values()]
         assert max(facing) == pytest.approx(max(map(abs, facing)))
+
+
+@pytest.mark.parametrize("plane", PLANES)
+def test_a_slice_has_the_volumes_values_and_none_beyond_it(plane):
+    hu = np.random.default_rng(0).integers(-1000, 1000, (20, 24, 28)).astype(np.int16)
+    view = SliceView(plane, np.array([13.3, 10.7, 9.4]), 50, 44, 33)
+    index = GRID.to_index(view.to_lps(np.stack(np.meshgrid(np.arange(50), np.arange(44)), axis=-1)))
+    expected = ndimage.map_coordinates(hu.astype(float), np.moveaxis(index, -1, 0), order=1, mode="nearest")
+    is_inside = ((index >= -0.5) & (index <= np.array(hu.shape) - 0.5)).all(axis=-1)
+    np.testing.assert_allclose(slice_values(Scan(hu, GRID), view), np.where(is_inside, expected, np.nan), atol=4)
 
 
 def test_windows_and_measured_values():

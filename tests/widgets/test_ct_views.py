@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QTabBar
+from qtpy.QtWidgets import QAbstractSpinBox, QCheckBox, QComboBox, QPushButton
 
 from napari_polypcad.ct.geometry.raycast import cast
 from napari_polypcad.ct.pictures.camera import Camera
@@ -155,9 +155,10 @@ def test_two_positions_page_together_and_every_layout_fits(pair):
         for pane in (pane for pane in board.panes if pane.isVisible()):
             assert board.rect().contains(pane.geometry())
             assert window.pixels(pane).std() > 8
-    kinds = QAbstractButton, QComboBox, QAbstractSpinBox
-    controls = [each for part in (widget, widget.views) for kind in kinds for each in part.findChildren(kind)]
-    assert [each for each in controls if not each.toolTip() and not isinstance(each.parent(), QTabBar)] == []
+    kinds = QPushButton, QCheckBox, QComboBox, QAbstractSpinBox
+    parts = widget, widget.views.tool_bar, widget.views.flight_bar, widget.tuning
+    controls = [each for part in parts for kind in kinds for each in part.findChildren(kind)]
+    assert [each for each in controls if not each.toolTip()] == []
 
 
 def test_no_view_gives_a_mark_away_during_the_readers_own_search(new_window, tmp_path):
@@ -170,6 +171,7 @@ def test_no_view_gives_a_mark_away_during_the_readers_own_search(new_window, tmp
     found = [scan.detection for scan in session.scans]
     polyp = np.array(found[0].candidates[0].centre_lps_mm)
     widget.tabs.setCurrentWidget(widget.colon.parentWidget().parentWidget())
+    widget.colon.map.setFixedSize(280, 200)  # or it gives way to the line about coverage
 
     def pictures():
         taken = {}

@@ -52,7 +52,7 @@ class Flight:
         self._grid = Grid(triple([_CELL_MM] * 3), wall.grid.origin_lps_mm)
         self._cover = np.full(np.array(wall.field.shape) // _CELL_MM + 2, _NO_WALL, np.uint8)
         vertices = self.wall.mesh().vertices
-        self._cells, first, counts = np.unique(self.cells_at(vertices), return_index=True, return_counts=True)
+        self._cells, first, counts = np.unique(self._cells_at(vertices), return_index=True, return_counts=True)
         self.points_lps_mm = vertices[first]
         self._stations = centreline.distance_mm(self.points_lps_mm).astype(int)
         self._area_mm2 = counts / _VERTICES_A_MM2
@@ -61,10 +61,14 @@ class Flight:
         """For each station, whether the camera has passed it."""
         self._visited = np.zeros(len(first), bool)
 
-    def cells_at(self, lps_mm: np.ndarray) -> np.ndarray:
+    def _cells_at(self, lps_mm: np.ndarray) -> np.ndarray:
         """The number of the cell that holds each of (..., 3) points."""
         index = np.moveaxis(np.rint(self._grid.to_index(lps_mm)).astype(int), -1, 0)
         return np.ravel_multi_index(tuple(index), self._cover.shape, mode="clip")
+
+    def points_at(self, wall_lps_mm: np.ndarray) -> np.ndarray:
+        """The number of the point that stands for each of (..., 3) places on the wall."""
+        return np.minimum(np.searchsorted(self._cells, self._cells_at(wall_lps_mm)), len(self._cells) - 1)
 
     def camera(self, distance_mm: float, way: int, view_angle_deg: float) -> Camera:
         """`way` is 1 towards the cecum and −1 towards the rectum."""
@@ -99,14 +103,13 @@ class Flight:
         return float(self._area_mm2 @ self.seen / self._area_mm2.sum())
 
     def passed_unseen(self) -> np.ndarray:
-        """The cells of the wall that the camera has passed and not shown."""
-        return self._cells[~self.seen & self.flown[self._stations]]
+        """For each point, whether the camera has passed it and not shown it."""
+        return ~self.seen & self.flown[self._stations]
 
     def unseen_tint(self) -> Tint:
-        """A colour for those cells as they are now. It lasts after they have been shown, so that the reader sees it."""
+        """A colour for those points as they are now. It lasts after they have been shown, so that the reader sees it."""
         cover = self._cover.copy()
-        cover.flat[self._cells] = 0
-        cover.flat[self.passed_unseen()] = 255
+        cover.flat[self._cells] = 255 * self.passed_unseen()
         return Tint(cover, self._grid, UNSEEN_RGB, strength=0.55, has_border=False)
 
     def missed_patches(self, seen: np.ndarray) -> list[tuple[np.ndarray, float]]:

@@ -134,11 +134,39 @@ def _sample_plane(start: int, stop: int, hu: np.ndarray, steps: np.ndarray, valu
             values[row, column] = sample(hu, z, y, x) if is_inside else np.nan
 
 
+@kernel
+def _sample_rows(start: int, stop: int, hu: np.ndarray, steps: np.ndarray, values: np.ndarray) -> None:
+    """The same for a plane whose rows run along the array's, which are then blended once for all their pixels."""
+    depth, height, width = hu.shape
+    xs = steps[0, 2] + np.arange(values.shape[1]) * steps[1, 2]
+    clamped = np.minimum(np.maximum(xs, 0.0), width - 1.001)
+    lefts = clamped.astype(np.uint32)
+    shares = np.where((xs >= -0.5) & (xs <= width - 0.5), clamped - lefts, np.nan).astype(np.float32)
+    line = np.empty(width, np.float32)
+    for row in range(start, stop):
+        z, y = steps[0, 0] + row * steps[2, 0], steps[0, 1] + row * steps[2, 1]
+        if not (-0.5 <= z <= depth - 0.5 and -0.5 <= y <= height - 0.5):
+            values[row] = np.nan
+            continue
+        z, y = min(max(z, 0.0), depth - 1.001), min(max(y, 0.0), height - 1.001)
+        k, j = int(z), int(y)
+        wz, wy = np.float32(z - k), np.float32(y - j)
+        p, q, r, s = hu[k, j], hu[k, j + 1], hu[k + 1, j], hu[k + 1, j + 1]
+        for i in range(width):
+            near = np.float32(p[i]) + np.float32(q[i] - p[i]) * wy
+            line[i] = near + (np.float32(r[i]) + np.float32(s[i] - r[i]) * wy - near) * wz
+        for column in range(len(xs)):
+            left = line[lefts[column]]
+            values[row, column] = left + (line[lefts[column] + 1] - left) * shares[column]
+
+
 def plane_values(volume: np.ndarray, grid: Grid, view: SliceView) -> np.ndarray:
     """(height, width) values of a volume on `grid`, and NaN beyond it."""
     corner, across, down = grid.to_index(view.to_lps(np.array([[0, 0], [1, 0], [0, 1]])))
     values = np.empty((view.height, view.width), np.float32)
-    in_threads(_sample_plane, view.height, volume, np.array([corner, across - corner, down - corner]), values)
+    steps = np.array([corner, across - corner, down - corner])
+    runs_along_rows = not (steps[1, :2].any() or steps[2, 2])
+    in_threads(_sample_rows if runs_along_rows else _sample_plane, view.height, volume, steps, values)
     return values
 
 

@@ -14,8 +14,10 @@ from napari_polypcad.ct.pictures.slices import SliceView
 from napari_polypcad.ct.scan import Grid, box_around, corner_of
 
 _FACE_REACH_MM = 0.8  # from a triangle's middle to its corners, on a 1 mm grid
-_GLASS_STEP, _GLASS_BLUR_MM = 3, 1.3
-"""A 4 mm grid gives a colon about 45,000 triangles, which software OpenGL turns at over 10 frames a second."""
+_MASS_REACH_MM = 2.8  # a mass's points are cells of 2 mm beside its wall
+FINE_STEP_MM, COARSE_STEP_MM = 3, 6
+"""The first shows the haustra. Software OpenGL needs the second, with a quarter of the triangles, to turn it."""
+_BLUR_A_STEP = 0.43
 _GLASS_SHAPE_SCALE_MM = 2.0
 _FACE_ON_OPACITY, _EDGE_ON_OPACITY = 0.3, 0.8
 NO_MESH = Mesh(np.empty((0, 3)), np.empty((0, 3), np.int32))
@@ -51,18 +53,18 @@ def patch_and_ring(wall: Wall, candidate: Candidate) -> tuple[Shell, Shell]:
     points = wall.grid.to_index(np.concatenate([candidate.patch_lps_mm, candidate.ring_lps_mm]).reshape(-1, 3))
     if not len(points):
         return (Shell(NO_MESH, NO_MESH.vertices),) * 2
-    box = box_around((points.min(axis=0) + points.max(axis=0)) / 2, np.ptp(points, axis=0) / 2 + 3, wall.field.shape)
+    box = box_around((points.min(axis=0) + points.max(axis=0)) / 2, np.ptp(points, axis=0) / 2 + 4, wall.field.shape)
     field, grid = wall.field[box].copy(), wall.grid.shifted(corner_of(box))
     mesh = extract_mesh(field, wall.seen[box].copy(), wall.iso_level)
     gaps, nearest = KDTree(points - corner_of(box)).query(mesh.vertices[mesh.faces].mean(axis=1))
-    is_near, is_patch = gaps < _FACE_REACH_MM, nearest < len(candidate.patch_lps_mm)
+    is_near = gaps < (_FACE_REACH_MM if len(candidate.ring_lps_mm) else _MASS_REACH_MM)
+    is_patch = nearest < len(candidate.patch_lps_mm)
     return _shell(field, _part(mesh, is_near & is_patch), grid), _shell(field, _part(mesh, is_near & ~is_patch), grid)
 
 
-def glass_colon(wall: Wall) -> tuple[Shell, np.ndarray]:
-    """The whole colon as a coarse mesh, and the shape index of the wall at its vertices."""
-    step = _GLASS_STEP
-    coarse = blur(wall.field, _GLASS_BLUR_MM, step=step)
+def glass_colon(wall: Wall, step: int = FINE_STEP_MM) -> tuple[Shell, np.ndarray]:
+    """The whole colon as a mesh on a grid of `step` mm, and the shape index of the wall at its vertices."""
+    coarse = blur(wall.field, _BLUR_A_STEP * step, step=step)
     mesh = extract_mesh(coarse, wall.seen[::step, ::step, ::step].copy(), 0.6)
     shape_index, _ = shape_at(wall.field, mesh.vertices * np.float32(step), _GLASS_SHAPE_SCALE_MM)
     return _shell(coarse, mesh, Grid((float(step),) * 3, wall.grid.origin_lps_mm)), shape_index

@@ -13,7 +13,8 @@ from napari_polypcad.ct.scan import Scan
 
 def warm_up(scan: Scan, detection: Detection | None) -> None:
     """Draw a tiny picture of each kind."""
-    draw_slice(scan, SliceView("Axial", np.zeros(3), 8, 8, 8))
+    for plane in ("Axial", "Sagittal"):
+        draw_slice(scan, SliceView(plane, np.zeros(3), 8, 8, 8))
     if detection:
         wall, points = detection.wall, detection.centreline.points_lps_mm
         view = look(wall, Camera.facing(points[0], points[-1], 90), 4, 4)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from qtpy.QtCore import QEvent, QObject, Qt
-from qtpy.QtGui import QPainter
+from qtpy.QtGui import QMouseEvent, QPainter
 from qtpy.QtWidgets import QWidget
 from scipy.spatial.transform import Rotation
 from superqt.utils import qdebounced
@@ -21,7 +21,7 @@ from napari_polypcad.widgets.ct.views.pen import QtPen
 from napari_polypcad.widgets.ct.views.slice_pane import FlatPane
 
 _DEGREES_A_PIXEL = 0.4
-_FIRST_TURNS_DEG = {"Axial": (0, 55), "Coronal": (14, 10), "Sagittal": (-14, 10)}
+_FIRST_TURNS_DEG = {"Axial": (0, -55), "Coronal": (14, 10), "Sagittal": (-14, 10)}
 """From square on to the plane, so that it shows as one."""
 _FIELD_OF_VIEW_MM = 330
 _AROUND_COLON_MM = 45
@@ -97,9 +97,7 @@ class CanvasPane(FlatPane):
             orientation.orient(self.viewer)
             if not self.layers.is_flat:
                 orientation.face(self.viewer, np.cross(*PLANES[plane]), -PLANES[plane][1])
-                self.drag(
-                    scan, np.array(_FIRST_TURNS_DEG[plane]) * (1, -1 if plane == "Axial" else 1) / _DEGREES_A_PIXEL
-                )
+                self._turn(scan, *_FIRST_TURNS_DEG[plane])
             camera.zoom = self._side_px / _FIELD_OF_VIEW_MM
             self._centre(scan)
         elif before != self._side_px:
@@ -130,17 +128,27 @@ class CanvasPane(FlatPane):
         self._centre_soon()
 
     def hideEvent(self, event: QEvent | None) -> None:  # type: ignore[override]
+        self.layers.set_dragged(False)
         self.layers.set_seen(False)
 
     def drag(self, scan: OpenScan, by_px: np.ndarray) -> None:
         if self.layers.is_flat:
             self.pan(scan, by_px)
-            return
+        else:
+            self.layers.set_dragged(True)
+            self._turn(scan, *_DEGREES_A_PIXEL * by_px)
+
+    def mouseReleaseEvent(self, event: QMouseEvent | None) -> None:
+        self.layers.set_dragged(False)
+        super().mouseReleaseEvent(event)
+
+    def _turn(self, scan: OpenScan, right_deg: float, down_deg: float) -> None:
         rightwards, downwards = self.view_of(scan).directions
-        turn = Rotation.from_rotvec(_DEGREES_A_PIXEL * (by_px[0] * downwards - by_px[1] * rightwards), degrees=True)
+        turn = Rotation.from_rotvec(right_deg * downwards - down_deg * rightwards, degrees=True)
         orientation.face(self.viewer, turn.apply(np.cross(rightwards, downwards)), turn.apply(-downwards))
 
     def pan(self, scan: OpenScan, by_px: np.ndarray) -> None:
+        self.layers.set_dragged(True)
         view = self.view_of(scan)
         orientation.centre_on(self.viewer, view.centre_lps_mm - view.mm_a_pixel * by_px @ view.directions)
 
@@ -202,10 +210,12 @@ class CanvasPane(FlatPane):
 
     def _marks(self, scan: OpenScan) -> list[MarkRow]:
         layer = self.layers.own.get(MARKS)
-        return self.focus.marks_in(scan) if layer and layer.visible else []
+        return self.focus.marks_in(scan) if layer and layer.visible and self.layers.is_current else []
 
     def clear(self, painter: QPainter) -> None:
-        """napari's picture shows through."""
+        """napari's picture shows through, once it is up to date."""
+        if not self.layers.is_current and orientation.is_patient_space(self.viewer):
+            super().clear(painter)
 
     def draw(self, pen: QtPen, scan: OpenScan) -> None:
         view, display = self.view_of(scan), self.focus.display

@@ -23,6 +23,7 @@ class Filler:
     scan: OpenScan
     plane: SliceView
     forward_lps: np.ndarray
+    is_coarse: bool
     filled_from: dict[str, object]
     """By layer. It is kept from one filler to the next."""
 
@@ -62,7 +63,7 @@ class Filler:
         return mask is not None
 
     def _mesh(self, layer: Surface) -> bool:
-        if (prepared := self.scenery.glass(self.scan)) is None:
+        if (prepared := self.scenery.glass(self.scan, coarse=self.is_coarse)) is None:
             return False
         (shell, shape_index), by_shape = prepared, self.scenery.focus.display.mesh_by_shape
         if self._is_stale(overlays.MESH, shell, self._cut, self.forward_lps.tolist(), by_shape):
@@ -89,7 +90,7 @@ class Filler:
         focus, parts = self.scenery.focus, []
         for n, row in enumerate(focus.marks_in(self.scan)):
             if row.candidate and (n < _MAX_SURFACES or row is focus.session.current):
-                patch, ring = self.scenery.patch_and_ring(self.scan, row.candidate)
+                patch, ring = self.scenery.patch_and_ring(self.scan.found.wall, row.candidate)
                 parts.append((patch, focus.display.colour_of(row)) if name == overlays.PATCHES else (ring, RING_RGB))
         if self._is_stale(name, parts, self.forward_lps.tolist()):
             painted = [overlays.solid(shell, rgb, self.forward_lps) for shell, rgb in parts]

@@ -12,7 +12,7 @@ from napari_polypcad.ct.pictures.slices import SliceView, window_limits
 from napari_polypcad.widgets.controls import delayed
 from napari_polypcad.widgets.ct.canvas import orientation, overlays
 from napari_polypcad.widgets.ct.canvas.filler import Filler
-from napari_polypcad.widgets.ct.canvas.overlays import LUMEN, MARKS, PATCHES, PLANE, RINGS
+from napari_polypcad.widgets.ct.canvas.overlays import LUMEN, MARKS, MESH, PATCHES, PLANE, RINGS
 from napari_polypcad.widgets.ct.reader import METADATA_KEY, ct_layers
 from napari_polypcad.widgets.ct.state.open_scan import OpenScan
 from napari_polypcad.widgets.ct.state.scenery import Scenery
@@ -38,6 +38,9 @@ class Layers(QObject):
         self._filled: dict[str, object] = {}
         """What each layer was last filled from."""
         self._is_on_stage, self._is_seen, self._is_steering = False, True, False
+        self._is_dragged = False
+        self.is_current = False
+        """False while the layers still show another scan, or another reader's marks. The canvas is covered then."""
         self._steps: Iterator[None] = iter(())
         self._timer = delayed(self, self._next_step)
         camera = viewer.scene.camera
@@ -56,7 +59,7 @@ class Layers(QObject):
         for signal in (self.session.rows_changed, self.focus.moved, self.focus.restyled, scenery.prepared):
             signal.connect(self._update_soon)
         self.session.scan_changed.connect(self._on_scan)
-        self.session.readers.changed.connect(lambda: self._hide(RINGS, PATCHES, MARKS))
+        self.session.readers.changed.connect(self._cover)
 
     def _unsubscribe(self) -> None:
         for event, handler in self._subscriptions:
@@ -120,15 +123,34 @@ class Layers(QObject):
             self.viewer.layers.remove(layer)
 
     def _on_scan(self) -> None:
-        """One scan's overlays must never lie on another's CT, so they are hidden at once."""
+        """One scan's overlays must never lie on another's CT, so they are covered at once."""
         self._deleted.clear()
         if not ct_layers(self.viewer):
             self._remove_own()
         elif self._is_on_stage:
             self._unselect()
-        self._hide(*overlays.NAMES)
         self._show_ct()
+        self._cover()
+
+    def _cover(self) -> None:
+        """Quicker than hiding each layer."""
+        self.is_current = False
+        self.camera_moved.emit()
         self._update_soon()
+
+    def set_dragged(self, is_dragged: bool) -> None:
+        """While the reader drags the view, the colon is coarser and nothing else is brought up to date."""
+        if is_dragged == self._is_dragged:
+            return
+        self._is_dragged = is_dragged
+        if is_dragged and not self.is_flat and (scan := self.session.active) and MESH in self.own:
+            self._timer.stop()
+            self._filler(scan).fill(MESH, self.own[MESH])
+        self._update_soon()
+
+    def _filler(self, scan: OpenScan) -> Filler:
+        forward = np.cross(*orientation.screen_directions(self.viewer)).round(2)
+        return Filler(self.scenery, scan, self.plane_view(scan), forward, self._is_dragged, self._filled)
 
     def _hide(self, *names: str) -> None:
         for layer in (self.own[name] for name in names if name in self.own):
@@ -166,7 +188,7 @@ class Layers(QObject):
             self.focus.point_at(crosshair)
 
     def _update_soon(self) -> None:
-        if self._is_on_stage and not self._is_steering:
+        if self._is_on_stage and not (self._is_steering or self._is_dragged):
             self._steps = self._update()
             self._timer.start(0 if self.is_flat else _SETTLE_MS)
 
@@ -191,8 +213,7 @@ class Layers(QObject):
                 self._add(name)
                 yield
         # All in one step, so that the canvas is drawn once.
-        forward = np.cross(*orientation.screen_directions(self.viewer)).round(2)
-        filler = Filler(self.scenery, scan, self.plane_view(scan), forward, self._filled)
+        filler = self._filler(scan)
         for name, layer in self.own.items():
             is_ready = (name in (LUMEN, MARKS) or not self.is_flat) and filler.fill(name, layer)
             is_switched_on = self.focus.display.patches or name not in (RINGS, PATCHES, MARKS)
@@ -201,6 +222,7 @@ class Layers(QObject):
             if layer.metadata.get("wanted", False) != wanted:
                 layer.visible = layer.metadata["wanted"] = wanted
             layer.editable = False
+        self.is_current = True
         self.camera_moved.emit()
 
     def _add(self, name: str) -> None:

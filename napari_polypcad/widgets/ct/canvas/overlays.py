@@ -98,13 +98,10 @@ def fill_surface(layer: Surface, parts: Sequence[Painted], somewhere_lps_mm: np.
     starts = np.cumsum([0] + [len(mesh.vertices) for mesh in meshes[:-1]])
     vertices = np.concatenate([mesh.vertices for mesh in meshes])[:, ::-1].astype(np.float32)
     faces = np.concatenate([mesh.faces + start for mesh, start in zip(meshes, starts, strict=True)])
-    # Hidden, the layer takes both changes before it is sliced and sent to the canvas.
-    was_visible, layer.visible = layer.visible, False
     if not (np.array_equal(vertices, layer.vertices) and np.array_equal(faces, layer.faces)):
-        layer.vertex_colors = None
+        layer.vertex_colors = None  # the old ones do not fit the new vertices
         layer.data = vertices, faces
     layer.vertex_colors = np.concatenate(colours).astype(np.float32)
-    layer.visible = was_visible
 
 
 def fill_marks(layer: Points, rows: Sequence[MarkRow], colours: Sequence[RGB]) -> None:

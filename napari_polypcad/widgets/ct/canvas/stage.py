@@ -1,5 +1,6 @@
 """Put the workstation in the middle of napari's window, with napari's canvas as one of its views; and undo that."""
 
+from qtpy.QtCore import QMargins
 from qtpy.QtWidgets import QMainWindow, QWidget
 
 from napari_polypcad.widgets.ct.canvas.canvas_pane import CanvasPane
@@ -23,6 +24,7 @@ class Stage:
     def __init__(self, owner: QWidget, workstation: Workstation, pane: CanvasPane) -> None:
         self._owner, self._workstation, self._pane = owner, workstation, pane
         self._borrowed: QWidget | None = None
+        self._margins = QMargins()
         self.is_gone = False
         """A closing viewer deletes its canvas, and the pane with it, some time before its docks."""
         when_destroyed(pane, self._forget)
@@ -42,6 +44,8 @@ class Stage:
         if self._borrowed or not (window and (middle := window.centralWidget()) and (layout := middle.layout())):
             return
         self._borrowed = layout.itemAt(0).widget()  # type: ignore[union-attr]
+        self._margins = layout.contentsMargins()
+        layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self._workstation)
         self._workstation.board.hold(self._borrowed)
         self._workstation.show()
@@ -50,6 +54,7 @@ class Stage:
     def take_down(self) -> None:
         if self._borrowed and (middle := self._workstation.parentWidget()) and (layout := middle.layout()):
             self._pane.lift_off(self._owner)
+            layout.setContentsMargins(self._margins)
             layout.addWidget(self._borrowed)
             self._borrowed.show()
             self._workstation.setParent(self._owner)

@@ -43,6 +43,7 @@ class Focus(QObject):
         self._landing = self.place
         """Where the last jump ended."""
         self._landing_beside: Place | None = None
+        self._listed_beside: list[MarkRow] | None = None
         self._partner_key: object = None
         self._is_changing_sides = False
         session.scan_changed.connect(self._follow_scan)
@@ -83,7 +84,11 @@ class Focus(QObject):
 
     def marks_in(self, scan: OpenScan) -> list[MarkRow]:
         """The only marks that a view may draw. During a reader's own search, the detector's are not among them."""
-        listed, chosen = list(self.session.selection.listed_in(scan)), self.chosen_in(scan)
+        if scan is self.session.active:
+            return self.session.selection.listed
+        if self._listed_beside is None:
+            self._listed_beside = self.session.selection.listed_in(scan)
+        listed, chosen = self._listed_beside, self.chosen_in(scan)
         return listed if chosen is None or any(row.key == chosen.key for row in listed) else [*listed, chosen]
 
     def chosen_in(self, scan: OpenScan) -> MarkRow | None:
@@ -116,7 +121,7 @@ class Focus(QObject):
 
     def _follow_scan(self) -> None:
         before, scan = self._scan, self.session.active
-        self.preview = None
+        self.preview = self._listed_beside = None
         if scan is before:
             if not (self.baseline and self.baseline.detection):
                 self._keep_baseline()
@@ -132,7 +137,7 @@ class Focus(QObject):
         self.moved.emit()
 
     def _follow_pair(self) -> None:
-        other = self.session.other
+        other, self._listed_beside = self.session.other, None
         partner = self.chosen_in(other) if other else None
         key = partner.key if partner else None, self.session.partner is not None
         if key != self._partner_key:

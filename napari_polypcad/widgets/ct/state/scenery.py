@@ -10,7 +10,7 @@ from qtpy.QtCore import QObject, Signal
 from napari_polypcad.ct.colon.wall import Wall
 from napari_polypcad.ct.model.ranking import Candidate
 from napari_polypcad.ct.pictures.cleansing import cleansed
-from napari_polypcad.ct.pictures.surfaces import Shell, glass_colon, patch_and_ring, shell_of_mask
+from napari_polypcad.ct.pictures.surfaces import COARSE_STEP_MM, Shell, glass_colon, patch_and_ring, shell_of_mask
 from napari_polypcad.ct.scan import Scan
 from napari_polypcad.widgets.ct.state.focus import Focus
 from napari_polypcad.widgets.ct.state.open_scan import OpenScan
@@ -50,8 +50,9 @@ class Scenery(QObject):
             return self._get(scan, "cleansed", lambda wall: cleansed(scan.scan, wall)) or scan.scan
         return scan.scan
 
-    def glass(self, scan: OpenScan) -> tuple[Shell, np.ndarray] | None:
-        return self._get(scan, "glass", glass_colon)
+    def glass(self, scan: OpenScan, *, coarse: bool) -> tuple[Shell, np.ndarray] | None:
+        both = self._get(scan, "glass", lambda wall: (glass_colon(wall), glass_colon(wall, COARSE_STEP_MM)))
+        return both[coarse] if both else None
 
     def lumen_mask(self, scan: OpenScan) -> np.ndarray | None:
         return self._get(scan, "lumen", Wall.lumen_mask)
@@ -61,7 +62,7 @@ class Scenery(QObject):
         gas = scan.detection.gas if scan.detection and self.focus.display.left_out else None
         return self._get(scan, "left out", lambda _: shell_of_mask(gas.left_out_mask(), gas.grid)) if gas else None
 
-    def patch_and_ring(self, scan: OpenScan, candidate: Candidate) -> tuple[Shell, Shell]:
+    def patch_and_ring(self, wall: Wall, candidate: Candidate) -> tuple[Shell, Shell]:
         if candidate not in self._shells:
-            self._shells[candidate] = patch_and_ring(scan.found.wall, candidate)
+            self._shells[candidate] = patch_and_ring(wall, candidate)
         return self._shells[candidate]

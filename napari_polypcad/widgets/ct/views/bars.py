@@ -84,7 +84,7 @@ class ToolBar(QWidget):
         menu.addAction("Mouse and keys…", self.show_help)
         more.setMenu(menu)
         flow = QFlowLayout(self)
-        flow.setContentsMargins(0, 2, 0, 0)
+        flow.setContentsMargins(3, 0, 0, 0)
         flow.setHorizontalSpacing(12)
         flow.setVerticalSpacing(2)
         flow.addWidget(row(*self.layouts.values()))

@@ -146,7 +146,7 @@ class Workstation(QWidget):
         middle.addWidget(self.board, 1)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(4)
+        layout.setSpacing(3)
         layout.addWidget(self.tool_bar)
         layout.addLayout(middle, 1)
         layout.addWidget(self.flight_bar)

@@ -70,13 +70,13 @@ class UnrolledPane(Pane):
         self._zoom, self._pan = 1.0, np.zeros(2)
         self._middle_column = 0.0
         self._is_clicked = False
-        self._cells: np.ndarray | None = None
+        self._points: np.ndarray | None = None
         self._spots: dict[bytes, np.ndarray] = {}
         flying.toggled.connect(self._forget)
         self.focus.jumped.connect(self._follow)
 
     def _forget(self) -> None:
-        self._cells, self._spots = None, {}
+        self._points, self._spots = None, {}
         self._follow()
 
     def _follow(self) -> None:
@@ -102,9 +102,9 @@ class UnrolledPane(Pane):
     def _strip(self, flight: Flight, unrolled: Unrolled, columns: slice) -> np.ndarray:
         rgb = unrolled.rgb[:, columns].copy()
         if self.focus.display.unseen:
-            if self._cells is None:
-                self._cells = flight.cells_at(np.nan_to_num(unrolled.wall_lps_mm))
-            unseen = np.isin(self._cells[:, columns], flight.passed_unseen(), kind="table")
+            if self._points is None:
+                self._points = flight.points_at(np.nan_to_num(unrolled.wall_lps_mm))
+            unseen = flight.passed_unseen()[self._points[:, columns]]
             rgb[unseen] = 0.45 * rgb[unseen] + 0.55 * rgb[unseen][:, :1] / 255 * UNSEEN_RGB
         return rgb
 

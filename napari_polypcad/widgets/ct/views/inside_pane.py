@@ -92,7 +92,10 @@ class InsidePane(Pane):
             tints: list[Tint] = [unseen] if unseen else []
             if candidate:
                 if self._tints[0] != (candidate, colour):
-                    pieces = [(candidate.ring_lps_mm, RING_RGB), (candidate.patch_lps_mm, colour)]
+                    patch, ring = candidate.patch_lps_mm, candidate.ring_lps_mm
+                    if not len(ring):  # a mass's own points are too sparse
+                        patch = self.scenery.patch_and_ring(view.wall, candidate)[0].mesh.vertices
+                    pieces = [(ring, RING_RGB), (patch, colour)]
                     self._tints = (candidate, colour), tints_of(pieces, _TINT_STRENGTH)
                 tints += self._tints[1]
             self._image = wanted, as_image(paint(view, beneath=scan.scan if display.attenuation else None, tints=tints))

@@ -120,8 +120,8 @@ class FlatPane(Pane):
         colour, xy = self.focus.display.colour_of(row), view.to_pixel(row.centre_lps_mm)
         radius = (row.extent_mm / 2 + 2) / view.mm_a_pixel
         is_cut = abs(view.height_mm(row.centre_lps_mm)) < row.extent_mm / 2
-        if row.candidate:
-            patch, ring = self.scenery.patch_and_ring(scan, row.candidate)
+        if row.candidate and scan.detection:
+            patch, ring = self.scenery.patch_and_ring(scan.detection.wall, row.candidate)
             pen.lines(contour(ring.mesh, view), RING_RGB, 1.4)
             pen.lines(contour(patch.mesh, view), colour, 1.4)
         elif is_cut:
