@@ -107,7 +107,7 @@ class Flight:
         return ~self.seen & self.flown[self._stations]
 
     def unseen_tint(self) -> Tint:
-        """A colour for those points as they are now. It lasts after they have been shown, so that the reader sees it."""
+        """A colour for those points as they are now. It outlasts their showing, so that the reader sees it."""
         cover = self._cover.copy()
         cover.flat[self._cells] = 255 * self.passed_unseen()
         return Tint(cover, self._grid, UNSEEN_RGB, strength=0.55, has_border=False)

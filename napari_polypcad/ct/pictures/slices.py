@@ -21,7 +21,7 @@ PLANES = {
 }
 """The patient directions that run rightwards and downwards in each."""
 _SECOND_LETTER_FROM = 0.38  # the sine of 22.5°, as between the points of a compass
-_CROSSHAIR_GAP_MM = 12
+_CROSSHAIR_GAP_MM, _CROSSHAIR_ARM_PX = 12, 32
 _SCALE_BARS_MM = (5, 10, 20, 50, 100)
 
 
@@ -223,7 +223,10 @@ def draw_crosshair(pen: Pen, view: SliceView, lps_mm: np.ndarray) -> None:
     """Four short arms, which leave the lesion between them free."""
     side = min(view.width, view.height)
     gap = float(np.clip(_CROSSHAIR_GAP_MM / view.mm_a_pixel, 10, side / 4))
-    arms = np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])[:, None] * np.array([gap, gap + side / 12])[:, None]
+    arms = (
+        np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])[:, None]
+        * np.array([gap, gap + min(side / 12, _CROSSHAIR_ARM_PX)])[:, None]
+    )
     pen.lines(view.to_pixel(lps_mm) + arms, CROSSHAIR_RGB, opacity=0.8)
 
 

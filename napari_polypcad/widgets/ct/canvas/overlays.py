@@ -25,8 +25,8 @@ PLANE, LEFT_OUT, MESH, RINGS, PATCHES, MARKS, LUMEN = NAMES = (
 COLON_RGB = (255, 170, 140)
 MARK_MARGIN_MM = 7
 _BY_SHAPE_RGB = np.array([(255, 25, 13), (255, 180, 50), (230, 230, 205), (140, 185, 205), (50, 75, 180)])
-_PLANE_OPACITY = 0.55
-_BEHIND_PLANE = 0.6
+_PLANE_OPACITY, _LEFT_OUT_OPACITY = 0.6, 0.6
+_BEHIND_PLANE = 0.75
 _GLINT = 0.25
 _NOTHING = np.zeros((3, 3), np.float32), np.array([[0, 1, 2]], np.int32)
 """A triangle with no area: napari cannot draw a surface with none at all."""
@@ -50,7 +50,7 @@ def new_layer(name: str) -> Layer:
         square = np.zeros((4, 3), np.float32), np.array([[0, 1, 2], [0, 2, 3]], np.int32)
         texture = {"texture": np.zeros((2, 2, 3), np.uint8), "texcoords": _CORNERS * (1, -1) + (0, 1)}
         return Surface(square, shading="none", opacity=_PLANE_OPACITY, contrast_limits=(0, 1), **texture, **common)
-    return Surface(_NOTHING, shading="none", **common)
+    return Surface(_NOTHING, shading="none", opacity=_LEFT_OUT_OPACITY if name == LEFT_OUT else 1, **common)
 
 
 def plane_view(scan: Scan, plane: str, through_lps_mm: np.ndarray) -> SliceView:

@@ -219,16 +219,21 @@ class Focus(QObject):
         self.moved.emit()
 
     def go_to_other_scan(self) -> None:
-        if other := self.session.other:
+        """To the chosen mark's partner, or else to the same place along the colon."""
+        if (other := self.session.other) and (partner := self.chosen_in(other)):
+            self.session.selection.select(partner)
+        elif other:
             self.enter(other)
 
     def enter(self, scan: OpenScan) -> None:
-        """Make a scan the active one, where its views already are, with the chosen mark's partner if it has one."""
+        """Make a scan the active one, where its views already are, with the chosen mark's partner if that is there."""
         if scan is self.session.active:
             return
+        partner, crosshair = self.chosen_in(scan), self.place_in(scan).crosshair
+        is_there = partner and np.linalg.norm(crosshair - partner.centre_lps_mm) <= partner.extent_mm / 2
         self._is_changing_sides = True
         try:
-            self.session.activate(scan, self.chosen_in(scan), select=False)
+            self.session.activate(scan, partner if is_there else None, select=False)
         finally:
             self._is_changing_sides = False
 

@@ -41,7 +41,8 @@ class MapPane(Pane):
         for row in self.focus.marks_in(scan) if self.focus.display.patches else ():
             (x, y), colour = to_pixel(row.centre_lps_mm), self.focus.display.colour_of(row)
             pen.ring(np.array([x, y]), 2, colour, 4)
-            pen.write(x + 8, y, row.name, "lm", colour, 11)
+            is_at_edge = x > self.width() - 40
+            pen.write(x + (-8 if is_at_edge else 8), y, row.name, "rm" if is_at_edge else "lm", colour, 11)
         pen.ring(to_pixel(centreline.point_at(self.focus.place.station_mm)), 7, CROSSHAIR_RGB, 2)
         pen.write(5, 3, self.label_of(scan))
 

@@ -78,6 +78,7 @@ class FlatPane(Pane):
             wall = scan.detection.wall
             is_lumen = slices.plane_values(wall.field, wall.grid, view) > wall.iso_level
             pen.picture(as_image(_LUMEN_RGBA[is_lumen.view(np.uint8)]), 0, 0, view.width, view.height)
+        slices.draw_crosshair(pen, view, self.focus.place_in(scan).crosshair)
         if left_out := self.scenery.left_out(scan):
             pen.lines(contour(left_out.mesh, view), LEFT_OUT_RGB, opacity=0.9)
         for row in self.focus.marks_in(scan):
@@ -90,7 +91,6 @@ class FlatPane(Pane):
             pen.ring(np.array([x, y]), radius, CROSSHAIR_RGB)
             words = f"{statistics[0]:.0f} ± {statistics[1]:.0f} HU, ⌀ {2 * self._roi.radius_mm:.1f} mm"
             pen.write(x, y + radius + 4, words, "ma", CROSSHAIR_RGB)
-        slices.draw_crosshair(pen, view, self.focus.place_in(scan).crosshair)
         slices.draw_sides(pen, view, is_oriented=scan.scan.is_oriented)
         self.write_titles(
             pen, scan, slices.slice_title(scan.scan, view), cleansed=self.scenery.shown(scan) is not scan.scan
