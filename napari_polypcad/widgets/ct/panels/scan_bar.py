@@ -149,16 +149,29 @@ class ScanBar(QWidget):
             if isinstance(loaded, SpacingNeeded):
                 self._ask_spacing(loaded.plan, loaded.source, loaded.question, keep)
             elif loaded:
-                for layer in ct_layers(self.viewer):
-                    if layer.metadata[METADATA_KEY] is not keep:
-                        self.viewer.layers.remove(layer)
-                for each in loaded:
-                    self.viewer.add_layer(Layer.create(*each.layer_data()))
+                self._replace_layers(loaded, keep)
             elif if_many:
                 if_many()
 
         self.session.said.emit("")
         self.reader.start(load, done)
+
+    def _replace_layers(self, loaded: list[Loaded], keep: Loaded | None) -> None:
+        """napari takes a while over its layers, so the reviews are fetched meanwhile."""
+        kept = [scan for scan in self.session.scans if scan.loaded is keep]
+        self._fetch(loaded, kept)
+        for layer in ct_layers(self.viewer):
+            if layer.metadata[METADATA_KEY] not in [scan.loaded for scan in kept]:
+                self.viewer.layers.remove(layer)
+        for each in loaded:
+            self.viewer.add_layer(Layer.create(*each.layer_data()))
+        self._sync.stop()
+        self._known = [layer.metadata[METADATA_KEY] for layer in ct_layers(self.viewer)]
+        if kept != self.session.scans:
+            self.session.set_scans(kept)
+
+    def _fetch(self, fresh: list[Loaded], kept: list[OpenScan]) -> None:
+        self.adopter.start(partial(bring_in, fresh, kept), partial(self._welcome, kept))
 
     def _ask_spacing(
         self, plan: Plan, source: ScanSource, question: UnknownSpacing | None, keep: Loaded | None
@@ -186,7 +199,7 @@ class ScanBar(QWidget):
         if kept != self.session.scans:
             self.session.set_scans(kept)
         if fresh:
-            self.adopter.start(partial(bring_in, fresh, kept), partial(self._welcome, kept))
+            self._fetch(fresh, kept)
 
     def _welcome(self, kept: list[OpenScan], arrival: Arrival) -> None:
         session = self.session

@@ -1,6 +1,7 @@
 """A scan in the window, and the work on it that runs in a worker's thread."""
 
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from napari_polypcad.ct.colon.linking import link_centrelines
@@ -48,6 +49,15 @@ class OpenScan:
     def data(self) -> ScanData:
         return ScanData(self.scan, self.source, self.detection)
 
+    def restore(self, record: store.ScanRecord) -> list[store.Change]:
+        """Take the stored coverage and detection. Returns the changes that keep that detection's settings."""
+        self.coverage_by_reader = store.load_coverage(self.key)
+        try:
+            self.detection = opening.cached_detection(record)
+        except InputError as error:
+            self.warning = str(error)
+        return opening.rescuing_settings(record, self.detection) if self.detection else []
+
     def prepare(self, detection: Detection | None) -> None:
         """Each kernel's first call loads or compiles it, which must not happen on the GUI thread."""
         warm_up(self.scan, detection)
@@ -93,15 +103,11 @@ def bring_in(loaded: Sequence[Loaded], beside: Collection[OpenScan], progress: P
     described = [(each.scan, membership.describe(each.scan, each.source, each.name)) for each in (*beside, *scans)]
     changes = membership.noting(described)
     records = membership.records_around(keys, changes)
+    with ThreadPoolExecutor() as pool:  # unpacking a detection lets go of the GIL
+        for rescued in pool.map(lambda scan: scan.restore(records[scan.key]), scans):
+            changes += rescued
     for scan in scans:
         progress("Preparing the views", 0.5)
-        scan.coverage_by_reader = store.load_coverage(scan.key)
-        try:
-            if detection := opening.cached_detection(records[scan.key]):
-                scan.take(SearchResult(detection))
-                changes += opening.rescuing_settings(records[scan.key], detection)
-        except InputError as error:
-            scan.warning = str(error)
         scan.prepare(scan.detection)
     studies = [group for group in store.study_groups(store.applied(records, changes).values()) if keys & set(group)]
     unopened = {
