@@ -14,8 +14,10 @@ _RING_SHOULDER_MM2, _RING_ML, _RING_SECTION_MM2 = 100, 4.0, 200
 """A colon in spasm or collapse is a cord about 12 mm across, which has less shoulder, bulk and section than this."""
 _DIVERTICULAR_SHOULDER_MM2, _DIVERTICULAR_THICK_SHARE = 260, 0.55
 """Where the wall is thick beyond the shoulders too, they must be broader than any diverticular fold."""
-_STEEPNESS, _STEEPNESS_WEIGHT = 0.72, 4
-"""Spasm tapers: neither of its ends is steeper than about 45°. A cosine varies less than the other measures."""
+_STEEPNESS, _STEEPNESS_AT_MM2 = (0.72, 0.8), (150, 400)
+"""Spasm tapers: neither end is steeper than 45° to 55°. The cells round off a small shoulder, so less is asked of it."""
+_STEEPNESS_WEIGHT = 4
+"""A cosine varies less than the other measures."""
 _BLIND_SHOULDER_MM2, _BLIND_ML, _BLIND_MM = 200, 7.0, (20, 85)
 """With one shoulder to go by, more is asked. Tissue that runs on farther is another organ."""
 _SADDLE_MM, _SADDLE_ML, _RING_MM = 28, 3.5, 15
@@ -44,7 +46,8 @@ def _is_not_diverticular(found: Thickening) -> float:
 
 
 def _is_steep(found: Thickening) -> float:
-    return _STEEPNESS_WEIGHT * _above(found.steepness, _STEEPNESS)
+    limit = float(np.interp(found.shoulder_mm2, _STEEPNESS_AT_MM2, _STEEPNESS))
+    return _STEEPNESS_WEIGHT * _above(found.steepness, limit)
 
 
 def _ring(found: Thickening) -> float:

@@ -28,8 +28,8 @@ _ABDOMEN_MM = 150
 """A shorter scan without lung may be any part of a colonography, so its gas decides nothing."""
 _CLEAN_WALLED_SHARE = 0.92
 """Prepared colons have 0.95 or more. Faeces, whose gas has no wall, leave 0.8 to 0.9."""
-_ONE_PIECE_ML, _ONE_PIECE_SHARE, _PELVIS_SHARE = 100, 0.8, 1 / 3
-"""Gas that an obstruction holds back lies in one clean piece, which starts in the lowest part of the scan."""
+_ONE_PIECE_ML, _ONE_PIECE_SHARE, _PELVIS_SHARE = 100, 0.5, 1 / 3
+"""Gas that an obstruction holds back lies mostly in one clean piece, which starts in the lowest part of the scan."""
 _HEAD_GAS_ML, _HEAD_BONE_HU, _HEAD_BONE_SHARE = 100, 900, 0.05
 
 _POORLY_DISTENDED_ML = 500
