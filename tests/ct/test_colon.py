@@ -106,7 +106,7 @@ def test_no_place_is_named_without_a_colonography_or_its_sides(fact):
 def test_the_wall_under_an_untagged_level_is_counted():
     z, y, x = np.indices((200, 60, 60))
     field = (np.hypot(y - 30, x - 30) < 20) & (y < 30) & (abs(z - 100) < 90)
-    levels = np.argwhere(field & (y == 29) & (abs(x - 30) < 13))[:, ::-1]
+    levels = np.argwhere(field & (y == 29) & (abs(x - 30) < 18))[:, ::-1]
     assert find_centreline(lumen_of(field, levels=levels)).untagged_share[40:140] == pytest.approx(0.5, abs=0.06)
     assert not find_centreline(lumen_of(field)).untagged_share.any()
 

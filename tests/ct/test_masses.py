@@ -12,7 +12,7 @@ from napari_polypcad.ct.scan import Grid, Scan
 from napari_polypcad.ct.segmentation.lumen import segment
 from napari_polypcad.ct.segmentation.volume import working_volume
 from napari_polypcad.ct.simulation.abdomen import folded_tube, render_abdomen
-from napari_polypcad.ct.simulation.anatomy import ANATOMIES, remodel
+from napari_polypcad.ct.simulation.anatomy import ANATOMIES, is_searched, remodel, searched_share
 from napari_polypcad.ct.simulation.cancers import CANCER_SHAPES, plant_cancers
 
 SHAPE, RADIUS_MM, LENGTH_MM = (146, 110, 120), 20, 40
@@ -91,5 +91,14 @@ def test_simulated_cancers_are_found_as_they_were_planted(shape):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("anatomy", ANATOMIES)
-def test_simulated_anatomy_is_no_mass(anatomy):
-    assert flagged_masses(remodel(*long_colon(), anatomy, np.random.default_rng(1)).scan) == []
+def test_simulated_anatomy_is_searched_and_is_no_mass(anatomy):
+    scan, lumen, centreline = long_colon()
+    made = remodel(scan, lumen, centreline, anatomy, np.random.default_rng(1))
+    assert np.sum(made.lumen.field > 0.5) < 0.95 * np.sum(lumen.field > 0.5)
+    assert flagged_masses(made.scan) == []
+    found = segment(working_volume(made.scan))
+    assert searched_share(made.lumen, found) > 0.99
+    assert is_searched(lumen.grid.to_lps(made.sites), found).mean() > 0.95
+    # The measure notices a loss.
+    found.field[: len(found.field) // 2] = 0
+    assert 0.3 < searched_share(made.lumen, found) < 0.7

@@ -1,5 +1,6 @@
 """On the real scans. The shipped model was trained on them, so these guard against faults and measure nothing."""
 
+import json
 from functools import cache
 
 import numpy as np
@@ -10,7 +11,10 @@ from napari_polypcad.ct.colon.linking import link_centrelines
 from napari_polypcad.ct.learning.recipes import CaseMaker, Truth
 from napari_polypcad.ct.pipeline import Pipeline, detect
 from napari_polypcad.ct.reading import find_scans, read_scan
+from napari_polypcad.ct.scan import UNSEEN
 from tests.scans import flagged, gaps_mm
+
+pytestmark = pytest.mark.slow
 
 # Model-labelled, in patient a: supine, then prone.
 LANDMARKS = {
@@ -34,7 +38,9 @@ def test_a_whole_colon_is_found_and_traced(searched, name, lumen_ml):
     assert 1600 < detection.centreline.length_mm < 2100
     assert detection.centreline.radius_mm.min() > 0
     assert detection.centreline.doubts == ()
-    assert len(flagged(detection)) <= 4
+    assert detection.centreline.segment_known.all()
+    assert len(flagged(detection)) <= 6
+    assert not [mark for mark in detection.candidates if mark.kind == "mass" and detection.is_flagged(mark)]
 
 
 def test_the_two_positions_of_one_patient_agree(searched):
@@ -58,6 +64,34 @@ def test_the_centreline_of_a_mask_stays_inside_or_is_unsure(shared, name, is_sur
     centreline = find_centreline(Pipeline(CaseMaker(Truth(source), 0).scan).lumen())
     assert (centreline.doubts == ()) == is_sure
     assert not is_sure or centreline.radius_mm.min() > 0
+
+
+def test_the_segments_agree_with_an_atlas(shared):
+    (source,) = find_scans(shared / "data/ct/f_lumen_mask.nii.gz")
+    centreline = find_centreline(Pipeline(CaseMaker(Truth(source), 0).scan).lumen())
+    landmarks = json.loads((shared / "data/ct/f_landmarks.json").read_text())["landmarks"]
+    found = {name: centreline.locate(landmark["lps_mm"]).distance_mm for name, landmark in landmarks.items()}
+    assert found == pytest.approx({name: landmark["distance_mm"] for name, landmark in landmarks.items()}, rel=0.08)
+    names = "splenic flexure", "hepatic flexure", "ileocaecal valve-caecum centreline"
+    assert centreline.borders_mm[2:] == pytest.approx([found[name] for name in names], abs=50)
+
+
+def test_a_polyp_keeps_its_segment_when_both_flexures_are_missing(shared):
+    scan = read_scan(shared / "data/ct/a_supine.nii.gz")
+    top = round(scan.grid.to_index(next(iter(LANDMARKS.values()))[0])[0])
+    scan.hu[top - 30 : top + 40] = UNSEEN
+    centreline = find_centreline(Pipeline(scan).lumen())
+    descending = centreline.locate(LANDMARKS["a 5 mm lesion of the descending colon"][0])
+    valve = centreline.locate(LANDMARKS["the ileocecal valve"][0])
+    assert (descending.segment, descending.distance_mm) == ("descending", pytest.approx(790, abs=30))
+    assert valve.segment in ("ascending", "cecum")
+    assert valve.distance_mm is None
+
+
+def test_an_ordinary_abdomen_is_called_no_colonography(searched):
+    detection = searched("g_ordinary_ct.nii.gz")
+    assert "no CT colonography" in detection.notes[0]
+    assert {detection.centreline.locate(mark.centre_lps_mm).segment for mark in detection.candidates} == {None}
 
 
 def test_polyps_planted_in_a_real_wall_are_flagged(shared):

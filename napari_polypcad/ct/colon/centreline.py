@@ -34,8 +34,8 @@ _ANUS_OFF_MM = 25
 _NEAR_CUT_MM = 5
 _HIDES_A_BEND_MM = 15
 """A longer unimaged stretch can hide enough of a loop to make the distances beyond it wrong."""
-_POOL_MM, _MIN_LEVEL_MM, _MENISCI_MM, _MIN_POOLS_MM2 = 31, 0.7, 14, 300
-"""A level's width is averaged along the first. Flat wall mimics less than the second and, in a scan, the last.
+_POOL_MM, _MIN_LEVEL_MM, _MENISCI_MM = 31, 2, 5
+"""A level's width is averaged along the first. Flat wall mimics less than the second.
 Its edges are not flat, and make it wider than measured by the third."""
 
 
@@ -273,7 +273,7 @@ def find_centreline(lumen: Lumen) -> Centreline:
     at_rim = radii == CELL_MM
     rim_lps_mm = lumen.grid.to_lps(cells_mm[at_rim] + _CELL_MIDDLE_MM).astype(np.float32)
     level_mm2 = np.zeros(count)
-    if len(levels := lumen.materials.untagged_lps_mm) > _MIN_POOLS_MM2:
+    if len(levels := lumen.materials.untagged_lps_mm):
         nearest = KDTree(rim_lps_mm, balanced_tree=False).query(levels)[1]
         level_mm2 = np.bincount(stations[at_rim][nearest], on_route[at_rim][nearest], count)
     return Centreline(

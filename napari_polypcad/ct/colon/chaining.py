@@ -26,6 +26,8 @@ _MIRRORED_COST = 150
 """A colon that runs the other way round is rare, but so is a file with its sides swapped."""
 _GAP_COST, _TISSUE_DOUBLING_MM, _UNIMAGED_DOUBLING_MM = 0.3, 24, 60
 """A gap costs the first for each mm, twice that for each mm at the given length, and so on."""
+_SWERVE_COST = 25
+"""For leaving an end at a right angle: a neighbouring loop is often nearer than the far side of a tumour."""
 _MISMATCH_COST = 120
 """For joining a cut end to one that is not."""
 _START_WEIGHT = 1.5
@@ -64,7 +66,11 @@ def _gaps(ends: list[End], beads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     cells = np.concatenate([[end.cell for end in ends], beads])
     radii = np.concatenate([[end.radius_mm for end in ends], np.zeros(len(beads))])
     gap_mm = np.maximum(CELL_MM * cdist(cells, cells) - radii - radii[:, None], 1)
-    hops = _gap_cost(gap_mm, _TISSUE_DOUBLING_MM)
+    towards = cells - cells[:count, None]
+    cosines = np.einsum("nmi,ni->nm", towards, [end.heading for end in ends]) / (np.linalg.norm(towards, axis=2) + 1e-6)
+    swerves = np.zeros(gap_mm.shape)
+    swerves[:count] = _SWERVE_COST * (1 - cosines)
+    hops = _gap_cost(gap_mm, _TISSUE_DOUBLING_MM) + swerves + swerves.T
     costs, before = np.empty((count, count)), np.empty((count, len(cells)), int)
     for n in range(count):
         # No way leads on through another end.

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_polypcad.ct.colon.routes import Tree, cheapest_routes
+from napari_polypcad.ct.geometry.raycast import unit
 from napari_polypcad.ct.scan import box_around
 from napari_polypcad.ct.segmentation.cores import CELL_MM, components
 from napari_polypcad.ct.segmentation.volume import flat_steps
@@ -31,6 +32,8 @@ _CUT_TIP_MM, _CUT_REACH_MM = 4, 8
 class End:
     cell: np.ndarray
     radius_mm: float
+    heading: np.ndarray
+    """The unit vector out of the piece."""
     is_cut: bool
     """Whether the colon runs on here into what was not imaged."""
 
@@ -43,6 +46,8 @@ class Piece:
     """(m, 3) cells from tip to tip."""
     radii_mm: np.ndarray
     """Along the route."""
+    tree: Tree | None = None
+    """The routes from its first cell, if they are known."""
 
     def reversed(self) -> "Piece":
         return Piece(self.cells, self.route[::-1], self.radii_mm[::-1])
@@ -56,7 +61,9 @@ class Piece:
     def end(self, seen: np.ndarray) -> End:
         row = self.last_row()
         around = box_around(self.route[row], (self.radii_mm[row] + _CUT_REACH_MM) / CELL_MM, seen.shape)
-        return End(self.route[row], float(self.radii_mm[row]), self.has_cut_tip(seen) or not seen[around].all())
+        heading = unit(self.route[(row + len(self.route)) // 2] - self.route[max(row - _END_CELLS, 0)])
+        is_cut = self.has_cut_tip(seen) or not seen[around].all()
+        return End(self.route[row], float(self.radii_mm[row]), heading, is_cut)
 
     def has_cut_tip(self, seen: np.ndarray) -> bool:
         return not seen[box_around(self.route[-1], _CUT_TIP_MM / CELL_MM, seen.shape)].all()
@@ -67,14 +74,12 @@ def step_cost(radius_mm: np.ndarray) -> np.ndarray:
     return 1 / (squared * squared)
 
 
-def _routes_from(cell: np.ndarray, cells: np.ndarray, radius_mm: np.ndarray) -> tuple[Tree, np.ndarray]:
-    """The tree through `cells`, and the radius at each of its rows."""
+def _routes_from(cell: np.ndarray, cells: np.ndarray, radius_mm: np.ndarray) -> Tree:
     corner = cells.min(axis=0)
     cost = np.zeros(cells.max(axis=0) + 1 - corner, np.float32)
     cost[tuple((cells - corner).T)] = step_cost(radius_mm[tuple(cells.T)])
     tree = cheapest_routes(cost, cell - corner)
-    tree = Tree(tree.cells + corner, tree.parents)
-    return tree, radius_mm[tuple(tree.cells.T)]
+    return Tree(tree.cells + corner, tree.parents)
 
 
 def _longest(tree: Tree, radii: np.ndarray, narrowest_mm: float) -> np.ndarray:
@@ -83,14 +88,16 @@ def _longest(tree: Tree, radii: np.ndarray, narrowest_mm: float) -> np.ndarray:
 
 
 def _piece_from(cell: np.ndarray, cells: np.ndarray, radius_mm: np.ndarray) -> Piece:
-    tree, radii = _routes_from(cell, cells, radius_mm)
+    tree = _routes_from(cell, cells, radius_mm)
+    radii = radius_mm[tuple(tree.cells.T)]
     rows = _longest(tree, radii, CORE_MM)
-    return Piece(cells, tree.cells[rows], radii[rows])
+    return Piece(cells, tree.cells[rows], radii[rows], tree)
 
 
 def to_the_cecum(piece: Piece, radius_mm: np.ndarray) -> Piece:
     """The last piece with a route that ends at the cecum's far wall, and neither curls up in it nor enters ileum."""
-    tree, radii = _routes_from(piece.route[0], piece.cells, radius_mm)
+    tree = piece.tree or _routes_from(piece.route[0], piece.cells, radius_mm)
+    radii = radius_mm[tuple(tree.cells.T)]
     rows = _longest(tree, radii, ILEUM_MM)
     before_cecum = max(len(rows) - round(3 * _CECUM_MM / CELL_MM), 0)
     is_onward = tree.totals(np.ones(len(radii))) > before_cecum

@@ -10,6 +10,7 @@ import numpy as np
 
 from napari_polypcad.ct.geometry.directions import sphere_directions
 from napari_polypcad.ct.masses.cells import RIM_CELL_MM2, SOFT_HU, Cells
+from napari_polypcad.ct.scan import Triple
 from napari_polypcad.ct.segmentation.cores import CELL_MM
 from napari_polypcad.parallel.compiled import inlined, kernel
 
@@ -56,7 +57,7 @@ class Chords:
 
 
 @inlined
-def _cell_at(start: np.ndarray, direction: np.ndarray, steps: int) -> tuple[int, int, int]:
+def _cell_at(start: Triple, direction: Triple, steps: int) -> tuple[int, int, int]:
     return (
         int(start[0] + steps * direction[0] + 0.5),
         int(start[1] + steps * direction[1] + 0.5),
@@ -65,7 +66,14 @@ def _cell_at(start: np.ndarray, direction: np.ndarray, steps: int) -> tuple[int,
 
 
 @inlined
-def _cross(hu: np.ndarray, is_open: np.ndarray, start: np.ndarray, direction: np.ndarray) -> tuple[int, int, int]:
+def _is_soft(hu: np.ndarray, start: Triple, direction: Triple, steps: int) -> bool:
+    k, j, i = _cell_at(start, direction, steps)
+    is_inside = 0 <= k < hu.shape[0] and 0 <= j < hu.shape[1] and 0 <= i < hu.shape[2]
+    return is_inside and SOFT_HU[0] <= hu[k, j, i] <= SOFT_HU[1]
+
+
+@inlined
+def _cross(hu: np.ndarray, is_open: np.ndarray, start: Triple, direction: Triple) -> tuple[int, int, int]:
     """Follow a ray from the rim.
 
     Returns its last step in the lumen, its last in soft tissue and its first back in the lumen (or 0).
@@ -93,7 +101,7 @@ def _cross(hu: np.ndarray, is_open: np.ndarray, start: np.ndarray, direction: np
 
 
 @inlined
-def _facing(is_open: np.ndarray, k: int, j: int, i: int, direction: np.ndarray) -> float:
+def _facing(is_open: np.ndarray, k: int, j: int, i: int, direction: Triple) -> float:
     """The cosine between `direction` and the way from a cell towards the lumen around it."""
     z = y = x = 0.0
     for dk in range(-2, 3):
@@ -125,22 +133,24 @@ def _chords(
 ) -> np.ndarray:
     found = []
     for n in range(len(rim)):
-        start = rim[n]
-        station = stations[start[0], start[1], start[2]]
+        start, station = (rim[n, 0], rim[n, 1], rim[n, 2]), stations[rim[n, 0], rim[n, 1], rim[n, 2]]
         for way in range(len(ways)):
             if not is_along[station, way]:
                 continue
-            left_at, last_soft, back_at = _cross(hu, is_open, start, ways[way])
+            direction = ways[way, 0], ways[way, 1], ways[way, 2]
+            if not (_is_soft(hu, start, direction, _EDGE_CELLS + 1) or _is_soft(hu, start, direction, _EDGE_CELLS + 2)):
+                continue  # as nearly all rays do
+            left_at, last_soft, back_at = _cross(hu, is_open, start, direction)
             length = (last_soft if blind else back_at - 1) - left_at
             if length < _LENGTH_CELLS[0]:
                 continue
-            c, b, a = _cell_at(start, ways[way], left_at)
-            entering, length_mm = -_facing(is_open, c, b, a, ways[way]), float(CELL_MM * length)
+            c, b, a = _cell_at(start, direction, left_at)
+            entering, length_mm = -_facing(is_open, c, b, a, direction), float(CELL_MM * length)
             if blind:
                 other, leaving = station + CELL_MM * length, entering
             else:
-                k, j, i = _cell_at(start, ways[way], back_at)
-                other, leaving = _station_near(stations, k, j, i), _facing(is_open, k, j, i, ways[way])
+                k, j, i = _cell_at(start, direction, back_at)
+                other, leaving = _station_near(stations, k, j, i), _facing(is_open, k, j, i, direction)
             is_same_loop = other >= 0 and -_DETOUR_MM < other - station < _DETOUR * length_mm + _DETOUR_MM
             if is_same_loop and min(entering, leaving) > 0:
                 found.extend([n, way, left_at + 0.5, length_mm, station, other, entering, leaving])

@@ -26,8 +26,8 @@ _COVERED_MM = 8
 """From the core: a polyp candidate this near is a lobule or a shoulder of the mass."""
 _SAME_MASS_SHARE, _SAME_MASS_MM = 0.15, 110
 """A thickening with this much of its core covered by a better one, this near along the colon, is a part of that."""
-_CLOSED_MM, _OPEN_MM = 20, 5.0
-"""A blind end is lumen of this radius that a closed stretch of this length follows."""
+_OPEN_MM, _WITHIN_MM, _CLOSED_MM = 5.0, 20, 5
+"""A blind end is lumen of the first radius that, within the second, closes for at least the third."""
 _CECUM_AFTER_MM, _CECUM_HANGS_MM, _ASCENDING_MM = 900, 50, 300
 """An end this far along, that hangs so far below the stretch before it, is the cecum."""
 _LEVEL_COSINE, _WATER_HU = 0.85, 30
@@ -97,8 +97,8 @@ def _blind_ends(centreline: Centreline) -> list[int]:
     if not (centreline.length_mm > _CECUM_AFTER_MM and heights[-1] < heights.max() - _CECUM_HANGS_MM):
         stops.append(len(is_closed) - 1)
     wide = np.flatnonzero(centreline.radius_mm >= _OPEN_MM)
-    ends = [(int(wide[wide <= stop].max(initial=-_CLOSED_MM)), stop) for stop in stops]
-    return [end for end, stop in ends if stop - end < _CLOSED_MM and end > 0]
+    ends = [(int(wide[wide <= stop].max(initial=-_WITHIN_MM)), stop) for stop in stops]
+    return [end for end, stop in ends if stop - end < _WITHIN_MM and end > 0]
 
 
 def _add_unless_covered(masses: list[Mass], new: Mass) -> None:
@@ -134,7 +134,7 @@ def find_masses(scan: Scan, lumen: Lumen, centreline: Centreline) -> list[Mass]:
     flagged = [mass for mass in found if mass.score >= FLAGGED_SCORE]
     for station in _blind_ends(centreline):
         here = centreline.points_lps_mm[station]
-        if not any(np.linalg.norm(mass.ends_lps_mm - here, axis=1).min() < 2 * _CLOSED_MM for mass in flagged):
+        if not any(np.linalg.norm(mass.ends_lps_mm - here, axis=1).min() < 2 * _WITHIN_MM for mass in flagged):
             found += _masses_in(cells_beyond(scan, lumen, centreline, station), centreline, lumen, blind=True)
 
     masses: list[Mass] = []

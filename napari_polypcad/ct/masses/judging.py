@@ -14,16 +14,18 @@ _RING_SHOULDER_MM2, _RING_ML, _RING_SECTION_MM2 = 100, 4.0, 200
 """A colon in spasm or collapse is a cord about 12 mm across, which has less shoulder, bulk and section than this."""
 _DIVERTICULAR_SHOULDER_MM2, _DIVERTICULAR_THICK_SHARE = 260, 0.55
 """Where the wall is thick beyond the shoulders too, they must be broader than any diverticular fold."""
-_STEEPNESS, _STEEPNESS_AT_MM2 = (0.72, 0.8), (150, 400)
-"""Spasm tapers: neither end is steeper than 45° to 55°. The cells round off a small shoulder, so less is asked of it."""
+_STEEPNESS, _STEEPNESS_AT_MM2 = (0.72, 0.77), (150, 400)
+"""Spasm tapers: neither end is steeper than about 50°. The cells round off a small shoulder, so less is asked of it."""
 _STEEPNESS_WEIGHT = 4
 """A cosine varies less than the other measures."""
-_BLIND_SHOULDER_MM2, _BLIND_ML, _BLIND_MM = 200, 7.0, (20, 85)
-"""With one shoulder to go by, more is asked. Tissue that runs on farther is another organ."""
-_SADDLE_MM, _SADDLE_ML, _RING_MM = 28, 3.5, 15
+_BLIND_SHOULDER_MM2, _BLIND_ML, _BLIND_MM, _BLIND_SPREAD_HU = 200, 7.0, (20, 85), 14
+"""With one shoulder to go by, more is asked. Tissue that runs on farther, or is mottled, is another organ."""
+_BLIND_FACE_SHARE = 0.7
+"""Of the chords' cross-section. With less of a face, they start behind a thin wall and run into a neighbour."""
+_SADDLE_MM, _SADDLE_ML, _RING_MM = 28, 2.5, 15
 """A smaller lump on the wall is a polyp."""
 _SADDLE_SHOULDER_MM2, _SADDLE_LIPS_ML, _BROAD_LIPS_ML = 110, 0.2, 1.0
-_ENCLOSED_SHARE, _SHOULDERED_ENCLOSED_SHARE, _PLAQUE_MM2 = 0.1, 0.2, 500
+_ENCLOSED_SHARE, _SHOULDERED_ENCLOSED_SHARE, _PLAQUE_MM2 = 0.1, 0.22, 500
 """Thick tissue that ends in fat all round, and lines this much of the lumen, is the wall and no organ behind it."""
 _SPREAD_HU, _BULKY_ML = 18, 12
 """Stool, loops of bowel and the fatty ileocecal valve are mottled. A bulky tumour may be so too."""
@@ -67,6 +69,8 @@ def _blind_end(found: Thickening) -> float:
         _above(found.shoulder_mm2, _BLIND_SHOULDER_MM2),
         _above(found.crossed_ml, _BLIND_ML),
         _above(found.shoulders, 0.5),
+        _above(found.surface_mm2, _BLIND_FACE_SHARE * found.shoulder_mm2),
+        _below(found.spread_hu, _BLIND_SPREAD_HU),
         _above(found.size_mm, shortest),
         _below(found.size_mm, longest),
         _is_steep(found),

@@ -24,6 +24,8 @@ _LARGE_ML = 20.0
 """Of gas. Undistended small bowel holds bubbles of a few millilitres."""
 _BOWEL_MM = 5.5
 """A core's depth in the narrowest colon that is taken for one on its own."""
+_TELLING_ML = 100.0
+"""Less colon than this is too little to tell small bowel by, so that every pocket is kept."""
 _MIN_SHARE_OF_LUNG = 0.1
 """With less gas in bowel than this, against lung, the scan is of the chest."""
 _LUNG_TIP_VOXELS = 50
@@ -191,7 +193,7 @@ def choose_colon(regions: Regions) -> tuple[dict[int, str], list[Group]]:
         If there is no gas as wide as a bowel, or next to none beside the lungs.
     """
     groups = _groups(regions)
-    bowels = [group for group in groups if group.radius_mm >= _BOWEL_MM or group.gas_ml > _LARGE_ML]
+    bowels = [group for group in groups if group.radius_mm >= _BOWEL_MM or group.gas_ml > _LARGE_ML / 2]
     lung_ml = sum(member.gas_ml for member in regions.members if member.kind == LUNG)
     if sum(group.gas_ml for group in bowels) < _MIN_SHARE_OF_LUNG * lung_ml:
         raise NoColonScan("No colon was found: the gas in this scan is lung.")
@@ -200,7 +202,9 @@ def choose_colon(regions: Regions) -> tuple[dict[int, str], list[Group]]:
 
     stomach = [group for group in bowels if _is_stomach(group, bowels[0])]
     bowels = [group for group in bowels if group not in stomach]
-    colon = [group for group in bowels if _is_colon_by_itself(group)] or bowels
+    colon = [group for group in bowels if _is_colon_by_itself(group)]
+    if sum(group.gas_ml for group in colon) < _TELLING_ML:
+        colon = [group for group in groups if group not in stomach and group.gas_ml > _BESIDE_ML] or bowels
     others = [group for group in groups if group not in colon and group not in stomach]
     if _is_whole(colon):
         colon = [_without_ileum(colon[0])]

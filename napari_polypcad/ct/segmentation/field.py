@@ -15,6 +15,7 @@ _SLOPE_MM = 3
 _SLOPE_NOISE, _SLOPE_FOOT = 0.05, 0.15
 """A slope may rise by the first and still be downhill. Below the second it has ended."""
 _MIN_CONFIDENCE = 0.2
+_BLOCK = 1024
 
 
 @inlined
@@ -98,9 +99,24 @@ def _close_gutters(field: np.ndarray, hu: np.ndarray, down: int) -> None:
 
 
 @kernel
-def _continue_past_cuts(field: np.ndarray, hu: np.ndarray, seen: np.ndarray, cuts: np.ndarray, step: int) -> None:
+def _cuts(seen: np.ndarray, step: int) -> list[int]:
+    """The flat indices where `seen` differs from `step` further on. Most blocks have none, which is quick to tell."""
+    cuts = []
+    for start in range(0, len(seen) - step, _BLOCK):
+        there = seen[start + step : start + step + _BLOCK]
+        here, differs = seen[start:], False
+        for n in range(len(there)):
+            differs |= here[n] != there[n]
+        for n in range(len(there) if differs else 0):
+            if here[n] != there[n]:
+                cuts.append(start + n)
+    return cuts
+
+
+@kernel
+def _continue_past_cuts(field: np.ndarray, hu: np.ndarray, seen: np.ndarray, step: int) -> None:
     """Repeat the last known values for MARGIN voxels along one axis; in a narrow gap the nearer side wins."""
-    fronts = [(at, step) if seen[at] else (at + step, -step) for at in cuts]
+    fronts = [(at, step) if seen[at] else (at + step, -step) for at in _cuts(seen, step)]
     for _ in range(MARGIN):
         advanced = []
         for at, onward in fronts:
@@ -128,14 +144,19 @@ def lumen_field(
         The crop's first index in the working volume.
     """
     box = tuple(slice(line.min() - MARGIN, line.max() + 1 + MARGIN) for line in rim.T)
-    hu, corner = volume.hu[box].copy(), corner_of(box)
-    field, seen = np.zeros(hu.shape, np.float32), hu > UNSEEN
+    shape, corner = volume.hu[box].shape, corner_of(box)
+    field, hu, seen = np.zeros(shape, np.float32), np.empty(shape, np.int16), np.empty(shape, bool)
+
+    def crop(start: int, stop: int) -> None:
+        hu[start:stop] = volume.hu[box][start:stop]
+        np.greater(hu[start:stop], UNSEEN, out=seen[start:stop])
+
+    in_threads(crop, len(hu))
     measured = volume.hu, contents, materials.air_hu, materials.fluid_map
     in_threads(_fill_regions, len(field), field, corner, labels, is_searched, *measured)
     _fill_slopes(field, corner, rim, *measured)
     if materials.fluid_hu is not None:
         _close_gutters(field.ravel(), hu.ravel(), flat_step(hu, materials.gravity))
     for step in flat_steps(hu)[::2]:
-        cuts = np.flatnonzero(seen.ravel()[step:] != seen.ravel()[:-step])
-        _continue_past_cuts(field.ravel(), hu.ravel(), seen.ravel(), cuts, step)
+        _continue_past_cuts(field.ravel(), hu.ravel(), seen.ravel(), step)
     return field, hu, seen, corner

@@ -25,43 +25,61 @@ _INNER_DEPTH_MM = 4.1
 
 @kernel
 def _flood(
-    contents: np.ndarray,
-    labels: np.ndarray,
-    steps: np.ndarray,
-    queue: list[tuple[int, int]],
-    shores: list[tuple[int, int]],
-    meetings: list[int],
-) -> None:
-    """Spread labels through open lumen from the (voxel, mm of fluid left) in `queue`.
+    contents: np.ndarray, labels: np.ndarray, steps: np.ndarray, wave: list[int], shores: list[int], meetings: list[int]
+) -> int:
+    """Spread labels through open lumen from the voxels in `wave`, and return how many there were in all.
 
     Adds to `shores` where part lumen stopped it, and to `meetings` the faces (voxel × 6 + way) where a label did.
+    Unsigned indices spare numba the test for negative ones.
     """
-    for at, left in queue:
-        own, is_shore = labels[at], False
-        for way, step in enumerate(steps):
-            near = at + step
-            kind, other = contents[near], labels[near]
-            if other != 0:
-                if other != own:
-                    meetings.append(at * len(steps) + way)
-            elif GAS <= kind <= LEVEL or (kind == FLUID and left > 0):
-                labels[near] = own
-                queue.append((near, left - 1 if kind == FLUID else _FLOODED_STRETCH_MM))
-            elif TISSUE < kind < OUTSIDE:
-                is_shore = True
-        if is_shore:
-            shores.append((at, _PART_LUMEN_MM))
+    fluid_left, count = [_FLOODED_STRETCH_MM] * len(wave), 0
+    while wave:
+        count += len(wave)
+        onward, onward_left = wave[:0], wave[:0]
+        for n in range(len(wave)):
+            at = wave[n]
+            own, is_shore = labels[np.uint64(at)], False
+            for way in range(6):
+                near = np.uint64(at + steps[way])
+                if labels[near] == own:
+                    continue
+                kind = contents[near]
+                if labels[near] != 0:
+                    meetings.append(at * 6 + way)
+                elif GAS <= kind <= LEVEL or (kind == FLUID and fluid_left[n] > 0):
+                    labels[near] = own
+                    onward.append(at + steps[way])
+                    onward_left.append(fluid_left[n] - 1 if kind == FLUID else _FLOODED_STRETCH_MM)
+                elif TISSUE < kind < OUTSIDE:
+                    is_shore = True
+            if is_shore:
+                shores.append(at)
+        wave, fluid_left = onward, onward_left
+    return count
 
 
 @kernel
-def _creep(contents: np.ndarray, labels: np.ndarray, steps: np.ndarray, shores: list[tuple[int, int]]) -> None:
-    for at, left in shores:
+def _creep(contents: np.ndarray, labels: np.ndarray, steps: np.ndarray, wave: list[int]) -> None:
+    for _ in range(_PART_LUMEN_MM):
+        onward = wave[:0]
+        for at in wave:
+            for way in range(6):
+                near = np.uint64(at + steps[way])
+                if TISSUE < contents[near] < OUTSIDE and labels[near] == 0:
+                    labels[near] = labels[at]
+                    onward.append(at + steps[way])
+        wave = onward
+
+
+@kernel
+def _relabel(labels: np.ndarray, steps: np.ndarray, first: int, label: int) -> None:
+    old, queue = labels[first], [first]
+    labels[first] = label
+    for at in queue:
         for step in steps:
-            near = at + step
-            if TISSUE < contents[near] < OUTSIDE and labels[near] == 0:
-                labels[near] = labels[at]
-                if left > 1:
-                    shores.append((near, left - 1))
+            if labels[at + step] == old:
+                labels[at + step] = label
+                queue.append(at + step)
 
 
 @kernel
@@ -96,33 +114,30 @@ def _share_out(
     labels: np.ndarray,
 ) -> tuple[int, np.ndarray]:
     contents = volume_contents.ravel()
-    queue = [(at, 0) for at in _outside_seeds(volume_contents, spans)]
-    for at, _ in queue:
+    wave = _outside_seeds(volume_contents, spans)
+    for at in wave:
         labels[at] = OUTSIDE_AIR
+    offsets = [k * steps[0] + j * steps[2] + i for k in range(CELL_MM) for j in range(CELL_MM) for i in range(CELL_MM)]
     for n in range(len(cells)):
-        for k in range(CELL_MM):
-            for j in range(CELL_MM):
-                for i in range(CELL_MM):
-                    at = cells[n] + k * steps[0] + j * steps[2] + i
-                    labels[at] = cell_labels[n]
-                    if not is_inner[n]:
-                        queue.append((at, _FLOODED_STRETCH_MM))
-    shores, meetings = [(0, 0)][:0], [0][:0]
-    _flood(contents, labels, steps, queue, shores, meetings)
+        for offset in offsets:
+            labels[np.uint64(cells[n] + offset)] = cell_labels[n]
+    for cell in cells[~is_inner]:
+        for offset in offsets:
+            wave.append(cell + offset)
+    shores, meetings = wave[:0], wave[:0]
+    _flood(contents, labels, steps, wave, shores, meetings)
 
     label = FIRST_CORE if len(cells) == 0 else cell_labels.max() + 1
+    around = np.append(steps, 0)
     for edge in gas_rim:
-        for offset in (0, steps[0], steps[1], steps[2], steps[3], steps[4], steps[5]):
+        for offset in around:
             at = edge + offset
-            if contents[at] == GAS and labels[at] == 0:
+            if contents[np.uint64(at)] == GAS and labels[np.uint64(at)] == 0:
                 labels[at] = label
-                queue = [(at, _FLOODED_STRETCH_MM)]
-                _flood(contents, labels, steps, queue, shores, [0])
-                if len(queue) >= _MIN_REGION_VOXELS and label < _LAST_LABEL:
+                if _flood(contents, labels, steps, [at], shores, [0]) >= _MIN_REGION_VOXELS and label < _LAST_LABEL:
                     label += 1
                 else:
-                    for member, _ in queue:
-                        labels[member] = SPECKS
+                    _relabel(labels, steps, at, SPECKS)
     _creep(contents, labels, steps, shores)
     return label, np.array(meetings)
 

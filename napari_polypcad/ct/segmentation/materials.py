@@ -30,6 +30,11 @@ _TAGGED_WEIGHT = 10
 """Flat wall is level too, now and then, so tagged levels count this much more towards gravity."""
 _MIN_TAGGED_SHARE = 0.05
 """Fewer tagged levels than this, against untagged ones, are bone or a tablet."""
+_BRIGHT_HU, _BRIGHT_WEIGHT = 400, 4
+"""A level on something this bright is seldom anything else, so that a smaller one will do."""
+_MIN_UNTAGGED_MM2 = 200
+"""In the real scans, which have no untagged fluid, flat wall passes for up to 100 mm² of it."""
+_SAME_LEVEL_MM = 0.5
 _LOWEST_WATER_HU = -60
 """Beneath a wall there is fat, which is lower."""
 _UNIFORM_HU, _UNIFORM_SHARE = 80, 0.2
@@ -131,6 +136,27 @@ def _levels(hu: np.ndarray, rim: np.ndarray, down: int, across: int, along: int)
     return np.array(places, np.int64), np.array(values, np.float64)
 
 
+@kernel
+def _whole_levels(hu: np.ndarray, seeds: np.ndarray, down: int, across: int, along: int) -> np.ndarray:
+    """Follow levels out to their edges, where the test for flatness has no room."""
+    queue = [(at, _edge_depth(hu, at, down)) for at in seeds]
+    found = set(seeds)
+    for at, depth in queue:
+        for step in (across, -across, along, -along):
+            if abs(_edge_depth(hu, at + step, down) - depth) < _SAME_LEVEL_MM and at + step not in found:
+                found.add(at + step)
+                queue.append((at + step, depth))
+    return np.array([at for at, _ in queue])
+
+
+def _untagged_levels(volume: Volume, seeds: np.ndarray, gravity: Direction) -> np.ndarray:
+    if len(seeds) < _MIN_UNTAGGED_MM2:
+        return np.empty((0, 3))
+    steps = flat_step(volume.hu, gravity), *horizontal_steps(volume.hu, gravity)
+    places = _whole_levels(volume.hu.ravel(), seeds, *steps)
+    return volume.grid.to_lps(np.column_stack(np.unravel_index(places, volume.hu.shape)))
+
+
 def _fluid_map(shape: tuple[int, ...], places: np.ndarray, values: np.ndarray, typical_hu: float) -> np.ndarray:
     """Average nearby levels, and tend to the scan's typical value far from any."""
     cells = tuple(np.rint(np.array(np.unravel_index(places, shape)) / FLUID_CELL_MM).astype(int))
@@ -177,10 +203,11 @@ def fit_materials(volume: Volume, rim: np.ndarray, *, fluid_hu: float | None = N
         gravity = volume.tagged_gravity or gravity
     places, values = levels[gravity]
     tagged = values > MIN_TAGGED_HU
-    untagged_lps_mm = volume.grid.to_lps(np.transpose(np.unravel_index(places[~tagged], volume.hu.shape)))
+    untagged_lps_mm = _untagged_levels(volume, places[~tagged], gravity)
+    enough_mm2 = max(_MIN_LEVEL_MM2 / 2, _MIN_TAGGED_SHARE * np.sum(~tagged))
     if fluid_hu is not None:
         tagged[:] = False
-    elif tagged.sum() >= max(_MIN_LEVEL_MM2 / 2, _MIN_TAGGED_SHARE * len(untagged_lps_mm)):
+    elif max(tagged.sum(), _BRIGHT_WEIGHT * np.sum(values > _BRIGHT_HU)) >= enough_mm2:
         fluid_hu = float(np.median(values[tagged]))
     if fluid_hu is None or fluid_hu < MIN_TAGGED_HU:
         fluid_hu, tagged[:] = None, False

@@ -22,6 +22,8 @@ _MIN_WALLED_SHARE = 0.8
 """Colon has over 0.95 in the real scans, and lung 0.4 to 0.7."""
 _LUNG_HU, _TOP_WALLED_LUNG_HU, _TOP_LUNG_HU = 75, 50, 10
 """How far above air lung is. Emphysema brings it close, but lung always runs on past the top of the scan."""
+_LUNG_BASE_MM2, _LUNG_BASE_MM = 4000, 150
+"""A lung's base is cut more broadly than the widest colon, and its volume over that area is a modest height."""
 _HIGHEST_AIR_HU = -985
 """Where most of the gas is lung, the value fitted for air is too high."""
 _TOP_MM = 60
@@ -30,8 +32,8 @@ _MIN_CUT_MM2 = 80
 """The rectal tube leaves the scan by a smaller opening."""
 _SAMPLE_CELLS = 2000
 _GASLESS_SHARE = 0.01
-_MIN_LEVEL_VOXELS = 200
-"""Only bowel holds a level of tagged fluid this large."""
+_MIN_LEVEL_VOXELS, _MIN_LEVEL_SHARE = 200, 0.03
+"""Only bowel holds this much level of tagged fluid, against its surface. Lung over ribs mimics 0.01."""
 _MAX_OUTSIDE_SHARE = 0.1
 """Of a region's surface. The rectal tube joins the colon to the outside by less."""
 _CORTEX_ABOVE_FLUID, _MAX_CORTEX_SHARE = 1.7, 0.03
@@ -144,14 +146,15 @@ def _is_lung(tally: np.ndarray, core: Core | None, volume: Volume, materials: Ma
     some_cells = core.cells_mm[:: len(core.cells_mm) // _SAMPLE_CELLS + 1]
     above_air_hu = np.median(volume.hu[tuple(some_cells.T)]) - min(materials.air_hu, _HIGHEST_AIR_HU)
     if tally[_TOP]:
-        return bool(above_air_hu > (_TOP_WALLED_LUNG_HU if is_walled else _TOP_LUNG_HU))
+        is_lung_base = tally[_TOP] > max(_LUNG_BASE_MM2, tally[_VOXELS] / _LUNG_BASE_MM)
+        return bool(above_air_hu > (_TOP_LUNG_HU if is_lung_base or not is_walled else _TOP_WALLED_LUNG_HU))
     return bool(above_air_hu > _LUNG_HU and not is_walled)
 
 
 def _kind(tally: np.ndarray, met_outside: int, core: Core | None, volume: Volume, materials: Materials) -> str:
     if tally[_GAS] < _GASLESS_SHARE * tally[_VOXELS]:
         return BONE if tally[_DENSE] > _MAX_CORTEX_SHARE * tally[_VOXELS] else BOWEL
-    if tally[_LEVEL] >= _MIN_LEVEL_VOXELS:
+    if tally[_LEVEL] > max(_MIN_LEVEL_VOXELS, _MIN_LEVEL_SHARE * tally[_FACES]):
         return BOWEL
     if tally[_OUTSIDE] + met_outside > _MAX_OUTSIDE_SHARE * tally[_FACES]:
         return AIR

@@ -1,12 +1,13 @@
 """The working volume: the part of a scan that holds the body, on an isotropic grid."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
 from napari_polypcad.ct.geometry.sampling import regrid
-from napari_polypcad.ct.scan import Direction, Grid, Scan, Triple, box_of, corner_of, triple
+from napari_polypcad.ct.scan import UNSEEN, Direction, Grid, Scan, Triple, box_of, corner_of, triple
 from napari_polypcad.errors import NoColonScan
 from napari_polypcad.parallel.compiled import kernel
 
@@ -34,8 +35,9 @@ class Volume:
 
     @property
     def length_mm(self) -> float:
-        """Of the slices that show a body."""
-        return VOXEL_MM * np.count_nonzero(np.ptp(self.spans, axis=2).any(axis=1))
+        """Of the slices that were imaged, along the middle of the volume."""
+        _, height, width = self.hu.shape
+        return VOXEL_MM * np.count_nonzero(self.hu[:, height // 2, width // 2] > UNSEEN)
 
     @property
     def middle_lps_mm(self) -> Triple:
@@ -57,6 +59,15 @@ def _in_plane(mask: np.ndarray, combine: np.ufunc) -> np.ndarray:
     return combine(combine(rows[:, :, :-2], rows[:, :, 2:]), rows[:, :, 1:-1])
 
 
+def _across_cuts(coarse_hu: np.ndarray) -> np.ndarray:
+    """Unseen cells get the value below or above them. In a tilted scan they hide a part of a slice's outline."""
+    filled = coarse_hu.copy()
+    for slices in (filled, filled[::-1]):
+        for before, plane in itertools.pairwise(slices):
+            np.copyto(plane, before, where=plane == UNSEEN)
+    return filled
+
+
 def _body(coarse_hu: np.ndarray) -> np.ndarray:
     """Thick tissue, which leaves out the table, clothes and tubes."""
     labels, count = ndimage.label(_in_plane(coarse_hu > _BODY_HU, np.logical_and))
@@ -65,7 +76,7 @@ def _body(coarse_hu: np.ndarray) -> np.ndarray:
     sizes = np.bincount(labels.ravel()).astype(np.float32)
     sizes[0] = 0
     size_of_part = sizes[labels]
-    # A gap in the slices cuts the body into parts that lie in different slices.
+    # Blank slices cut the body into parts that lie in different slices.
     largest_in_slice = size_of_part.max(axis=(1, 2), keepdims=True)
     return _in_plane(size_of_part > _MIN_PART_SHARE * largest_in_slice, np.logical_or)
 
@@ -111,9 +122,8 @@ def working_volume(scan: Scan) -> Volume:
         If the scan shows no body.
     """
     spacing = np.array(scan.grid.spacing_mm)
-    # Every slice is outlined, since any one may be missing.
-    stride = np.maximum(np.rint([VOXEL_MM, _BODY_STEP_MM, _BODY_STEP_MM] / spacing), 1).astype(int)
-    body = _body(scan.hu[:: stride[0], :: stride[1], :: stride[2]])
+    stride = np.maximum(np.rint(_BODY_STEP_MM / spacing), 1).astype(int)
+    body = _body(_across_cuts(scan.hu[:: stride[0], :: stride[1], :: stride[2]]))
     box = box_of(body, margin=1)
     first = corner_of(box) * stride
     last = np.minimum([side.stop for side in box] * stride, np.array(scan.hu.shape) - 1)

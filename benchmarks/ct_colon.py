@@ -1,0 +1,112 @@
+"""Measure the colon's stages on one whole real scan: wall searched, simulated cancers, and missing slices.
+
+    python benchmarks/ct_colon.py SCAN wall|masses|gaps [--rounds N] [--seed N]
+
+Each round takes a few seconds. Rounds go through the scan conditions in turn.
+"""
+
+import argparse
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from napari_polypcad.ct.colon.centreline import find_centreline
+from napari_polypcad.ct.masses import FLAGGED_SCORE, find_masses
+from napari_polypcad.ct.reading import read_scan
+from napari_polypcad.ct.scan import UNSEEN
+from napari_polypcad.ct.segmentation.lumen import segment
+from napari_polypcad.ct.segmentation.volume import working_volume
+from napari_polypcad.ct.simulation.anatomy import ANATOMIES, is_searched, remodel, searched_share
+from napari_polypcad.ct.simulation.cancers import CANCER_SHAPES, plant_cancers
+from napari_polypcad.ct.simulation.conditions import CONDITIONS, rescanned, retagged
+
+SCANS = ("as scanned", "thick slices", "low dose", "weak tagging")
+CANCERS_A_ROUND, SIZE_TOLERANCE = 5, 0.25
+SLABS_MM, NEAR_BORDER_MM, DISTANCE_TOLERANCE = (70, 30, 50), 50, (40, 0.1)
+
+
+def stages(scan):
+    lumen = segment(working_volume(scan))
+    return lumen, find_centreline(lumen)
+
+
+def flagged_masses(scan, lumen, centreline):
+    return [mass for mass in find_masses(scan, lumen, centreline) if mass.score >= FLAGGED_SCORE]
+
+
+def wall(scan, lumen, centreline, rounds, rng):
+    print(f"unchanged: {len(flagged_masses(scan, lumen, centreline))} false masses")
+    for n in range(rounds):
+        anatomy, name = ANATOMIES[n % len(ANATOMIES)], SCANS[n % len(SCANS)]
+        made = remodel(retagged(scan, lumen, CONDITIONS[name].tagging)[0], lumen, centreline, anatomy, rng)
+        changed = rescanned(made.scan, CONDITIONS[name], rng)
+        found, its_centreline = stages(changed)
+        print(
+            f"{anatomy}, {name}: {searched_share(made.lumen, found):.2%} of the wall searched, "
+            f"{is_searched(lumen.grid.to_lps(made.sites), found).mean():.2%} in the changed stretches, "
+            f"{len(flagged_masses(changed, found, its_centreline))} false masses",
+            flush=True,
+        )
+
+
+def masses(scan, lumen, centreline, rounds, rng):
+    counts = Counter()
+    for n in range(rounds):
+        condition = CONDITIONS[SCANS[n % len(SCANS)]]
+        shapes = [CANCER_SHAPES[(n + m) % len(CANCER_SHAPES)] for m in range(CANCERS_A_ROUND)]
+        changed, cancers = plant_cancers(retagged(scan, lumen, condition.tagging)[0], lumen, centreline, shapes, rng)
+        changed = rescanned(changed, condition, rng)
+        found = flagged_masses(changed, *stages(changed))
+        false = set(found)
+        for cancer in cancers:
+            gaps = [np.linalg.norm(np.subtract(mass.centre_lps_mm, cancer.centre_lps_mm)) for mass in found]
+            marks = [mass for mass, gap in zip(found, gaps, strict=True) if gap < cancer.size_mm / 2 + 3]
+            false -= set(marks)
+            is_right = len(marks) == 1 and abs(marks[0].size_mm / cancer.size_mm - 1) <= SIZE_TOLERANCE
+            for outcome, holds in (("planted", True), ("one mark", len(marks) == 1), ("and sized", is_right)):
+                counts[cancer.kind, outcome] += holds
+            if not is_right:
+                where = centreline.locate(cancer.centre_lps_mm).station_mm
+                sizes = [round(mark.size_mm) for mark in marks]
+                print(f"round {n}: {cancer.kind} of {cancer.size_mm:.0f} mm at {where:.0f} mm got {sizes}", flush=True)
+        counts["all", "false"] += len(false)
+    for (shape, outcome), count in sorted(counts.items()):
+        print(f"{shape}, {outcome}: {count}")
+
+
+def gaps(scan, lumen, centreline, rounds, rng):
+    places = centreline.rim_lps_mm[::200]
+    truths = [centreline.locate(place) for place in places]
+    heights_mm = places[:, 2] - scan.grid.origin_lps_mm[2]
+    counts = Counter()
+    for n, start_mm in enumerate(np.linspace(heights_mm.min() + 20, heights_mm.max() - 70, rounds)):
+        stop_mm, hu = start_mm + SLABS_MM[n % len(SLABS_MM)], scan.hu.copy()
+        hu[round(start_mm / scan.grid.spacing_mm[0]) : round(stop_mm / scan.grid.spacing_mm[0])] = UNSEEN
+        _, cut = stages(replace(scan, hu=hu))
+        for place, height_mm, truth in zip(places, heights_mm, truths, strict=True):
+            if truth.segment is None or start_mm - 2 < height_mm < stop_mm + 2:
+                continue
+            found = cut.locate(place)
+            is_near_border = np.abs(np.subtract(centreline.borders_mm, truth.station_mm)).min() < NEAR_BORDER_MM
+            allowed_mm = max(DISTANCE_TOLERANCE[0], DISTANCE_TOLERANCE[1] * truth.station_mm)
+            counts["places"] += 1
+            counts["no segment"] += found.segment is None
+            counts["wrong segment"] += found.segment not in (None, truth.segment) and not is_near_border
+            counts["no distance"] += found.distance_mm is None
+            counts["wrong distance"] += abs((found.distance_mm or truth.station_mm) - truth.station_mm) > allowed_mm
+    for outcome, count in counts.items():
+        print(f"{outcome}: {count} ({count / counts['places']:.1%})")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (wall, masses, gaps)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scan", type=Path)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    whole = read_scan(arguments.scan)
+    parts[arguments.part](whole, *stages(whole), arguments.rounds, np.random.default_rng(arguments.seed))
