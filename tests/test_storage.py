@@ -14,6 +14,7 @@ from napari_polypcad.errors import InputError
 from napari_polypcad.storage.archive import reading_archive, write_archive, write_json
 from napari_polypcad.storage.crashes import record_crash
 from napari_polypcad.storage.database import Schema, snapshot, transaction
+from napari_polypcad.storage.reader_name import current_reader, remember_reader
 
 FIRST = Schema("notes", ("CREATE TABLE notes (text TEXT)",))
 SECOND = Schema("notes", (*FIRST.steps, "ALTER TABLE notes ADD COLUMN reader TEXT DEFAULT 'someone'"))
@@ -117,3 +118,10 @@ def test_an_archive_is_compressed_and_reads_back(tmp_path):
     with reading_archive(path, "sample", 1) as (header, stored):
         assert header["name"] == "größer"
         np.testing.assert_equal(stored, arrays)
+
+
+def test_the_readers_name_is_remembered_unless_the_environment_gives_one(monkeypatch):
+    remember_reader("Zoë")
+    assert current_reader() == "tester"
+    monkeypatch.delenv("POLYPCAD_READER")
+    assert current_reader() == "Zoë"

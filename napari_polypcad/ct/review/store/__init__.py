@@ -3,7 +3,6 @@
 from napari_polypcad.ct.review.store.access import (
     all_studies,
     change_stamps,
-    current_reader,
     load,
     load_coverage,
     load_studies,
@@ -41,7 +40,6 @@ __all__ = [
     "all_studies",
     "applied",
     "change_stamps",
-    "current_reader",
     "linking",
     "load",
     "load_coverage",

@@ -1,7 +1,6 @@
 """Reading and writing the store. Each call may wait for the disk, so none belongs on the GUI thread."""
 
 import json
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,7 +19,6 @@ from napari_polypcad.ct.review.store.records import (
 from napari_polypcad.ct.review.store.tables import NO_SCAN, SCHEMA, described, read_record, storable, write_changes
 from napari_polypcad.errors import InputError
 from napari_polypcad.storage.database import snapshot, transaction
-from napari_polypcad.storage.home import default_reader
 
 _STUDIES_A_READ = 50
 """The store is let go of between batches, so that a long export does not keep a window from saving."""
@@ -115,17 +113,12 @@ def all_studies(among: Sequence[Sequence[ScanRecord]] | None = None) -> Iterator
 
 
 def preferences() -> dict[str, Any]:
-    """What was last chosen in this data folder, such as the model and the reader's name."""
+    """What was last chosen in this data folder, such as the model."""
     return {name: fact.value for name, fact in load(NO_SCAN).facts.get(SHARED, {}).items()}
 
 
 def set_preference(name: str, value: Any) -> None:
     save([Statement(NO_SCAN, SHARED, name, value)])
-
-
-def current_reader() -> str:
-    """`POLYPCAD_READER`, or else the name last chosen in the window, or else the login name."""
-    return os.environ.get("POLYPCAD_READER") or preferences().get("reader") or default_reader()
 
 
 def save_coverage(key: str, reader: str, seen: bytes) -> None:

@@ -14,7 +14,7 @@ from napari_polypcad.ct.review.marks import CONSENSUS, Mark, Verdict
 from napari_polypcad.ct.review.rows import MarkRow, match_by_place
 from napari_polypcad.ct.review.study import OWN_SEARCH, WITH_MARKS
 from napari_polypcad.errors import InputError
-from napari_polypcad.storage.home import default_reader
+from napari_polypcad.storage.reader_name import current_reader, remember_reader
 
 if TYPE_CHECKING:
     from napari_polypcad.widgets.ct.state.session import Session
@@ -27,7 +27,7 @@ _SAVE_TIME_EVERY_S = 20.0
 
 def _stored_choices() -> dict[str, Any]:
     with suppress(InputError):  # opening a scan will say what is wrong with the store
-        return {**store.preferences(), "reader": store.current_reader()}
+        return store.preferences()
     return {}
 
 
@@ -39,7 +39,7 @@ class Readers(QObject):
     def __init__(self, session: "Session") -> None:
         super().__init__(session)
         self._session = session
-        self.name = default_reader()
+        self.name = current_reader()
         self.is_second_reader = False
         """Whether each new study starts with the reader's own search."""
         self._shows_others = False
@@ -52,7 +52,6 @@ class Readers(QObject):
         session.run_on_store(_stored_choices, self._take_choices)
 
     def _take_choices(self, stored: dict[str, Any]) -> None:
-        self.name = stored.get("reader", self.name)
         self.is_second_reader = bool(stored.get("second reader"))
         self._show()
 
@@ -76,7 +75,7 @@ class Readers(QObject):
         self._session.verdicts.forget()
         self._session.searches.forget_changes()
         self.name, self._shows_others = name, False
-        self._remember("reader", name)
+        self._session.run_on_store(partial(remember_reader, name))
         self._show()
         self._session.activate(self._session.active)
 
