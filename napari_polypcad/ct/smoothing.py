@@ -131,7 +131,8 @@ def smooth(
     """
     if settings.motion == Motion.NONE or settings.iterations == 0:
         return field
-    field = field.copy()
+    original, field = field, np.empty(field.shape, np.float32)
+    in_threads(lambda start, stop: np.copyto(field[start:stop], original[start:stop]), len(field))
     band = np.concatenate(in_threads(_band, len(field), field))
     moved = np.empty(len(band), np.float32)
     for done in range(settings.iterations):

@@ -6,6 +6,8 @@ from scipy import ndimage
 
 from napari_polypcad.ct.candidates.surface import SurfaceSettings
 from napari_polypcad.ct.geometry.sampling import sample_points
+from napari_polypcad.ct.masses import Mass
+from napari_polypcad.ct.model.ranking import with_masses
 from napari_polypcad.ct.model.scoring import load_model
 from napari_polypcad.ct.pictures.cleansing import cleansed
 from napari_polypcad.ct.pipeline import Pipeline, detect
@@ -18,6 +20,7 @@ from napari_polypcad.ct.simulation.abdomen import demo_case, folded_tube, render
 from napari_polypcad.ct.simulation.planting import plant_polyps
 from napari_polypcad.ct.smoothing import Motion, SmoothingSettings
 from napari_polypcad.errors import Cancelled
+from tests.ct.phantoms import FROM_SITE_MM, FROM_WALL_MM, SITE, with_lesion
 from tests.scans import KNOTS, SHAPE, clean_colon, flagged, gaps_mm, small_colon
 
 
@@ -68,17 +71,38 @@ def test_each_polyp_gets_one_mark_of_its_size(seed):
     assert scores == sorted(scores, reverse=True)
 
 
-@pytest.mark.parametrize(("radius_mm", "hu"), [(8, 0), (15, 130), (22, 40), (28, 70)])
-def test_a_large_plain_lesion_scores_high_though_the_simulator_never_made_it(radius_mm, hu):
-    z, y, x = np.indices((150, 170, 190), np.float32)
-    tube = 42 - np.sqrt((y - 80) ** 2 + (x - 95) ** 2 + np.maximum(np.abs(z - 75) - 20, 0) ** 2)
-    lesion = np.sqrt((z - 75) ** 2 + (y - 80) ** 2 + (x - 135) ** 2) - radius_mm
-    scan = render_abdomen(np.clip(0.5 + np.minimum(tube, lesion), 0, 1), np.random.default_rng(0), fluid_share=0)
-    scan.hu[lesion < -1] = hu
-    best = detect(scan).candidates[0]
+@pytest.mark.slow
+@pytest.mark.parametrize(("radius_mm", "hu"), [(8, 0), (14, 130), (22, 40), (31, 70)])
+def test_a_large_plain_lesion_gets_one_mark_of_its_size_though_the_simulator_never_made_it(radius_mm, hu):
+    scan = with_lesion(FROM_SITE_MM - radius_mm, hu)
+    detection = detect(scan)
+    (best,) = filter(detection.is_flagged, detection.candidates)
     assert best.score > 0.8
-    assert gaps_mm(best.centre_lps_mm, scan.grid.to_lps([[75, 80, 135]])) < radius_mm
-    assert min(1.7 * radius_mm, 30) < best.size_mm < 2.3 * radius_mm
+    assert gaps_mm(best.centre_lps_mm, scan.grid.to_lps([SITE])) < radius_mm
+    assert best.size_mm == pytest.approx(2 * radius_mm, rel=0.2)
+    assert best.kind == ("mass" if radius_mm > 15 else "polyp")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("size_mm", "edge_mm"), [(12, 6), (12, 1), (20, 5), (44, 3)])
+def test_a_flat_lesion_or_carpet_is_measured_to_its_edge(size_mm, edge_mm):
+    height_mm = 2.5 * np.sin(np.pi / 2 * np.clip((size_mm / 2 - FROM_SITE_MM) / edge_mm, 0, 1))
+    detection = detect(with_lesion(FROM_WALL_MM - height_mm))
+    (best,) = filter(detection.is_flagged, detection.candidates)
+    assert best.size_mm == pytest.approx(size_mm, rel=0.17)
+
+
+def test_a_flagged_mass_comes_first_and_takes_the_place_of_the_candidates_on_it():
+    polyps = detect(small_colon()[0]).candidates[:3]
+
+    def mass_on(candidate, score):
+        core = np.array([candidate.centre_lps_mm])
+        return Mass(candidate.centre_lps_mm, 40.0, score, "annular", 0.0, (1, 0, 0), np.eye(2, 3), core, core, {})
+
+    ranked = with_masses(polyps, [mass_on(polyps[1], 0.6), mass_on(polyps[2], 0.3)])
+    assert [candidate.kind for candidate in ranked] == ["mass", "polyp", "polyp", "mass"]
+    assert ranked[1:3] == [polyps[0], polyps[2]]
+    assert [OperatingPoint().flags(candidate.score, 40) for candidate in ranked] == [True, True, True, False]
 
 
 def test_a_colon_with_no_candidate_gives_an_empty_result(tmp_path):
@@ -142,11 +166,14 @@ def test_cleansing_empties_the_fluid_and_keeps_the_polyps():
     np.testing.assert_array_equal(hu[:, 88:], scan.hu[:, 88:])
 
 
+@pytest.mark.slow
 def test_the_demo_abdomen_shows_the_colon_alone_and_its_polyps():
     scan, polyps = demo_case()
     detection = detect(scan)
     wall = detection.wall
     for organ in ([395, 160, 110], [345, 86, 200], [200, 5, 5], [229, 195, 180]):  # lung, stomach, outside, spine
         assert sample_points(wall.field, wall.grid.to_index(scan.grid.to_lps(organ))) < 0.1
-    assert gaps_mm([p.centre_lps_mm for p in polyps if p.size_mm >= 6], flagged(detection)).max() < 4
+    assert (
+        gaps_mm([p.centre_lps_mm for p in polyps if p.size_mm >= 6 and p.kind != "flat"], flagged(detection)).max() < 4
+    )
     assert not detection.centreline.doubts

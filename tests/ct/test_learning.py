@@ -6,17 +6,19 @@ import pytest
 from napari_polypcad.ct.candidates.profiles import CHANNELS, STATIONS
 from napari_polypcad.ct.learning import training
 from napari_polypcad.ct.learning.annotations import read_annotations
-from napari_polypcad.ct.learning.cases import Case
+from napari_polypcad.ct.learning.cases import OTHER, POLYP, UNCLEAR, Case
 from napari_polypcad.ct.learning.evaluation.measuring import RATES, froc
 from napari_polypcad.ct.learning.marks import from_size, logit_at, match_marks, sensitivity
 from napari_polypcad.ct.learning.network_fitting import gradients, new_network
+from napari_polypcad.ct.learning.recipes import CaseMaker, Truth
 from napari_polypcad.ct.model import scoring as models
 from napari_polypcad.ct.model.network import Network
+from napari_polypcad.ct.pipeline import detect
 from napari_polypcad.ct.reading import search
 from napari_polypcad.ct.truth import KnownLesion
 from napari_polypcad.errors import InputError
 from napari_polypcad.storage.archive import SHIPPED_MODELS, reading_archive, write_archive
-from tests.scans import clean_colon, save_nifti
+from tests.scans import clean_colon, gaps_mm, save_nifti, small_colon
 
 
 def case_of(polyps, marks, patient="p", size_mm=4.0):
@@ -30,6 +32,43 @@ def test_a_hit_is_within_the_radius_plus_3_mm_and_a_second_mark_is_false():
     marks = match_marks(case, np.array([3.0, 2, 1]), np.ones(3))
     assert marks.polyp_logits.tolist() == [3, -np.inf]
     assert marks.false_logits.tolist() == [2, 1]
+
+
+def test_real_and_unjudged_lesions_among_planted_ones_are_never_negatives_or_false_positives():
+    real, unjudged = KnownLesion((50, 0, 0), 5.0), KnownLesion((100, 0, 0), 6.0)
+    case = replace(case_of([(0, 4)], [0, 50, 100, 150]), simulated=True, real_polyps=[real], ignored=[unjudged])
+    assert case.labels.tolist() == [POLYP, POLYP, UNCLEAR, OTHER]
+    assert np.isfinite(case.log_size_factors).tolist() == [True, False, False, False]
+    marks = match_marks(case, np.array([1.0, 4, 3, 2]), np.ones(4))
+    assert (marks.false_logits.tolist(), marks.real_logits.tolist(), marks.polyp_ranks.tolist()) == ([2], [4], [4])
+
+
+def test_a_polyp_with_no_size_is_learnt_but_belongs_to_no_size_class():
+    case = case_of([(0, None), (100, 9)], [1, 100], size_mm=20.0)
+    assert case.labels[0] == POLYP
+    assert np.isnan(case.log_size_factors).all()
+    matched = [match_marks(case, np.array([1.0, -1]), np.ones(2))]
+    assert (sensitivity(matched, 0, 0), sensitivity(matched, 0, 6)) == (0.5, 0)
+
+
+def test_scans_that_share_a_name_get_their_own_polyps_and_a_renamed_scan_the_same(tmp_path):
+    other = replace(clean_colon(), hu=clean_colon().hu.copy())
+    other.hu[0, 0, 0] += 1
+    planted = []
+    for name, scan in {"p1/supine.nii": clean_colon(), "p2/supine.nii": other, "p1/copy.nii": clean_colon()}.items():
+        (source,) = search([save_nifti(tmp_path / name, scan)])[0]
+        planted.append(CaseMaker(Truth(source), 0).make(0).planted)
+    assert planted[0] == planted[2]
+    assert [polyp.kind for polyp in planted[0]] != [polyp.kind for polyp in planted[1]]
+
+
+def test_models_of_the_first_release_still_find_polyps(released):
+    scan, polyps = small_colon()
+    paths = sorted(released.rglob("ct-*.npz"))
+    assert paths
+    for path in paths:
+        top = [candidate.centre_lps_mm for candidate in detect(scan, model=models.load_model(path)).candidates[:6]]
+        assert gaps_mm([polyp.centre_lps_mm for polyp in polyps], top).max() < 4
 
 
 def test_the_froc_curve_counts_as_the_plain_figures_do():

@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 import trimesh
 from scipy import ndimage
+from scipy.stats import entropy as relative_entropy
 from skimage.feature import graycomatrix, graycoprops
+from skimage.measure import marching_cubes
 
+from napari_polypcad.ct.candidates.outline import diameters, heights, long_axes, trace_outlines
 from napari_polypcad.ct.candidates.patches import adaptive_patch, histogram_distances
-from napari_polypcad.ct.candidates.texture import haralick
+from napari_polypcad.ct.candidates.texture import TEXTURE_FEATURES, differential_texture, haralick
 from napari_polypcad.ct.geometry.curvature import shape_at
 from napari_polypcad.ct.geometry.mesh import extract_mesh, vertex_graph
-from napari_polypcad.ct.geometry.sampling import blur, sample_points
+from napari_polypcad.ct.geometry.sampling import blur, sample_points, sample_rays
 from napari_polypcad.ct.smoothing import TIME_STEP, Motion, SmoothingSettings, smooth
 
 Z, Y, X = np.indices((61, 61, 61)) - 30.2
@@ -69,7 +72,7 @@ def test_the_papers_motion_leaves_a_tube_alone():
     np.testing.assert_allclose(smooth(tube), tube, atol=0.01)
 
 
-def test_the_mesh_is_closed_across_slabs_and_has_the_right_area():
+def test_the_mesh_is_closed_and_has_the_right_area():
     mesh = extract_mesh(field_of(25 - FROM_CENTRE), SEEN, 0.5)
     solid = trimesh.Trimesh(mesh.vertices[:, ::-1], mesh.faces, process=False)
     assert solid.is_watertight
@@ -99,6 +102,45 @@ def test_histogram_distances():
     assert histogram_distances(p, q)[0] == 1
 
 
+def test_kl_is_the_symmetric_divergence_of_the_histograms_with_a_floor():
+    p, q = np.random.default_rng(0).dirichlet(np.full(16, 0.2), 2)
+    expected = relative_entropy(p + 0.005, q + 0.005) + relative_entropy(q + 0.005, p + 0.005)
+    assert histogram_distances(p, q)[1] == pytest.approx(expected)
+    assert np.isfinite(histogram_distances(np.eye(16)[0], np.eye(16)[9])[1])
+
+
+@pytest.mark.parametrize("core_hu", [-100, 200])
+def test_differential_texture_compares_the_tissue_under_a_patch_with_that_around_it(core_hu):
+    field, point = field_of(Z, 0.5), np.array([[30.2, 30.2, 30.2]], np.float32)
+    hu = np.where(Z > 0, -1000, np.where(FROM_CENTRE <= 3, core_hu, 50)).astype(np.int16)
+    features = differential_texture(hu, field, point)
+    difference = dict(zip(TEXTURE_FEATURES, features[:6], strict=True))
+    assert difference["mean_hu_difference"] == core_hu - 50
+    assert difference["sum_mean_difference"] == pytest.approx((core_hu - 50) / 50)
+    assert difference["entropy_difference"] == difference["contrast_difference"] == 0
+    assert features[-1] == core_hu
+    assert not differential_texture(np.where(Z > 0, -1000, 50).astype(np.int16), field, point)[:6].any()
+
+
+def test_an_outline_finds_the_middle_and_long_axis_of_an_oblong_polyp():
+    polyp = (np.sqrt((X / 9) ** 2 + (Y / 6) ** 2 + (Z / 6) ** 2) - 1) * 6
+    off_centre = np.array([[35.6, 31.2, 33.2]])
+    outlines = trace_outlines(field_of(np.minimum(Z, polyp), 1), 0.5, off_centre, np.array([2.0]), np.array([False]))
+    np.testing.assert_allclose(outlines.tops[0], [36.2, 30.2, 30.2], atol=0.7)
+    np.testing.assert_allclose(np.ravel(diameters(outlines)), [18, 12], rtol=0.1)
+    assert heights(outlines)[0] == pytest.approx(6, abs=1)
+    assert abs(long_axes(outlines)[0, 2]) > 0.98
+
+
+def test_the_mesh_is_scikit_images_on_a_random_field():
+    field = ndimage.gaussian_filter(np.random.default_rng(0).random((20, 21, 22), np.float32), 0.7)
+    mesh = extract_mesh(field, np.ones(field.shape, bool), 0.5)
+    vertices, faces, _, _ = marching_cubes(field, 0.5, method="lorensen")
+    assert (len(mesh.vertices), len(mesh.faces)) == (len(vertices), len(faces))
+    own, theirs = (trimesh.Trimesh(*each, process=False) for each in ((mesh.vertices, mesh.faces), (vertices, faces)))
+    assert own.area == pytest.approx(theirs.area, rel=1e-5)
+
+
 def test_haralick_agrees_with_scikit_image_on_a_slice():
     levels = np.random.default_rng(0).integers(0, 16, (20, 20), np.uint8)
     hu = (levels[None] * np.int16(50) - 400).astype(np.int16)
@@ -114,6 +156,8 @@ def test_sampling_agrees_with_scipy():
     np.testing.assert_allclose(
         sample_points(volume, points), ndimage.map_coordinates(volume, points.T, order=1), atol=1e-5
     )
+    rays = sample_rays(volume, points[:50], (points[50:] - points[:50])[:, None], np.array([0, 1]))
+    np.testing.assert_allclose(rays[:, 0].T.ravel(), sample_points(volume, points), atol=1e-5)
     volume[:15, 3:] = 0
     expected = ndimage.gaussian_filter(volume, 2, mode="nearest", truncate=3)[::2, ::2, ::2]
     np.testing.assert_allclose(blur(volume, 2, step=2), expected, atol=1e-5)

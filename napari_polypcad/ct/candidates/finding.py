@@ -7,7 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_polypcad.ct.candidates.lesion_features import Columns, body_features, edge_features, outline_features
+from napari_polypcad.ct.candidates.lesion_features import (
+    Columns,
+    body_features,
+    edge_features,
+    outline_features,
+    raggedness,
+)
 from napari_polypcad.ct.candidates.outline import (
     CLOSED,
     FALL,
@@ -34,6 +40,7 @@ IS_PLAQUE = "is_plaque"
 """The feature that is 1 where a row's extent comes from the wall's thickness, and 0 where it comes from its shape."""
 # What an outline needs in order to stand out, in radians and shares of its spokes; chosen on planted polyps.
 _MIN_RISE, _MIN_FALL, _MIN_CLOSED_SHARE = 0.17, 0.1, 0.6
+_MAX_SCATTER, _MAX_JUMPS = 0.35, 0.36  # half of all outlines are more ragged, but 1 in 400 of the polyps' best
 _PLAQUE_FROM_MM = 14.0  # a smaller one is only a seed for an outline
 _BLUR_MM = 2.6  # what the scanner and the working grid add to a diameter, in quadrature
 _CENTRE_DEPTH = 0.75  # of the height, below the top
@@ -74,12 +81,17 @@ def _stands_out(outlines: Outlines) -> np.ndarray:
 
 
 def _worth_describing(outlines: Outlines, scales_mm: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """The rows that stand out on imaged wall. Of the seeds that led to the same outline, the first is kept."""
+    """The rows that stand out on imaged wall with an even rim.
+
+    Of the seeds that led to the same outline, the first is kept.
+    """
     top_voxels = np.clip(np.rint(outlines.tops).astype(int), 0, np.array(seen.shape) - 1)
     rows = np.flatnonzero(_stands_out(outlines) & seen[tuple(top_voxels.T)])
     own = outlines.take(rows)
     rounded = np.rint(np.column_stack([scales_mm[rows], own.tops / 2, 3 * np.log(diameters(own)[0])]))
-    return rows[np.sort(np.unique(rounded, axis=0, return_index=True)[1])]
+    firsts = np.sort(np.unique(rounded, axis=0, return_index=True)[1])
+    scatter, jumps = raggedness(own.take(firsts))
+    return rows[firsts[(scatter < _MAX_SCATTER) & (jumps < _MAX_JUMPS)]]
 
 
 def _patch_features(
@@ -136,7 +148,7 @@ def find_candidates(
     Returns
     -------
     table : CandidateTable
-        A few thousand rows for a whole colon.
+        One or two thousand rows for a whole colon.
     """
     progress(_STAGE, 0.0)
     vertices, level, nowhere = surface.graph.vertices, surface.iso_level, np.empty((0, 3))

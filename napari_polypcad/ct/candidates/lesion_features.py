@@ -44,6 +44,13 @@ def _opposite(values: np.ndarray) -> np.ndarray:
     return np.roll(values, SPOKES // 2, axis=1)
 
 
+def raggedness(outlines: Outlines) -> tuple[np.ndarray, np.ndarray]:
+    """How far a rim's radii lie from half its long diameter, and from their neighbours, as shares of that half."""
+    radius, half = outlines.spokes[..., RADIUS], diameters(outlines)[0][:, None] / 2
+    scatter, jumps = np.abs(radius - half), np.abs(radius - np.roll(radius, 1, axis=1))
+    return np.minimum(scatter / half, 1).mean(axis=1), np.minimum(jumps / half, 1).mean(axis=1)
+
+
 def outline_features(outlines: Outlines) -> Columns:
     """From the walks alone: how round, even and steep each rim is."""
     radius, drop, rise, fall = (outlines.spokes[..., column] for column in (RADIUS, DROP, RISE, FALL))
@@ -52,13 +59,14 @@ def outline_features(outlines: Outlines) -> Columns:
     # A walk that ends far away has left the lesion, so its descent is no evidence for it.
     near_rise = rise * np.clip(2.2 - radius / half, 0, 1)
     step = np.minimum(near_rise, fall)
+    scatter, jumps = raggedness(outlines)
     return {
         "log_size": np.log(long),
         "roundness": short / long,
         "log_height": np.log(heights(outlines) + 0.2),
         "closed_share": outlines.spokes[..., CLOSED].mean(axis=1),
-        "rim_scatter": np.minimum(np.abs(radius / half - 1), 1).mean(axis=1),
-        "rim_jumps": np.minimum(np.abs(radius - np.roll(radius, 1, axis=1)) / half, 1).mean(axis=1),
+        "rim_scatter": scatter,
+        "rim_jumps": jumps,
         "rim_asymmetry": np.minimum(np.abs(radius - _opposite(radius)) / half, 1).mean(axis=1),
         "rim_warp": np.minimum(drop.std(axis=1) / half[:, 0], 2),
         "ridge_rise": np.maximum(near_rise, _opposite(near_rise)).min(axis=1),

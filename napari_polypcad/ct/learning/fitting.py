@@ -16,7 +16,7 @@ from napari_polypcad.ct.learning.network_fitting import fit_scoring_network, fit
 from napari_polypcad.ct.model.scoring import Kernels, Model, Trees
 
 # All of these were chosen on planted polyps, with patients left out.
-_TREES_WEIGHT, _SVM_WEIGHT, _NETWORK_WEIGHT = 0.12, 0.5, 0.28
+_TREES_WEIGHT, _SVM_WEIGHT, _NETWORK_WEIGHT = 0.24, 0.25, 0.28
 _TREES = {"max_iter": 400, "learning_rate": 0.05, "max_features": 0.25, "l2_regularization": 1}
 SVM_C, _SVM_GAMMA, _SVM_MISS_COST = 3.0, 0.01, 1.5
 GAMMA_BY_FEATURES = 0.6

@@ -25,8 +25,8 @@ from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
 from napari_polypcad.statistics.folds import left_out_groups
 
-FALSE_POSITIVES_PER_SCAN = 3.0
-"""The default operating point: few enough to dismiss in a minute, and past the knee of the FROC curve."""
+FALSE_POSITIVES_PER_SCAN = 4.0
+"""The default operating point, past the knee of the FROC curve. Marks on planted decoys and stalks count too."""
 Scorer = Callable[[Columns], Assessment]
 
 

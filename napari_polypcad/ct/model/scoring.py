@@ -25,6 +25,9 @@ DEFAULT_THRESHOLD = 0.5
 """Training shifts every model's scores so that its default operating point lies here."""
 MAX_LOG_SIZE_FACTOR = 0.8
 """A network may correct a size by a factor of about two: it sees the wall out to twice the outline's radius."""
+# Blur widens a steep edge, but not one that slopes by less than this (radians), so its outline is hardly shrunk.
+# Chosen on planted flat polyps.
+_GENTLE_RISE, _LEAST_GENTLE_FACTOR = 0.8, 0.94
 _ROWS_A_BLOCK = 128
 
 
@@ -155,7 +158,8 @@ class Model:
         ):  # it would judge the bulge at a plaque's centre, and give it the plaque's size
             logits[columns[IS_PLAQUE] > 0] = -np.inf
         log_factors = np.clip(outputs[:, LOG_SIZE_FACTOR], -MAX_LOG_SIZE_FACTOR, MAX_LOG_SIZE_FACTOR)
-        return Assessment(columns, logits, np.exp(log_factors))
+        is_gentle = (columns["measured_rise"] < _GENTLE_RISE) & (columns[IS_PLAQUE] == 0)
+        return Assessment(columns, logits, np.maximum(np.exp(log_factors), _LEAST_GENTLE_FACTOR * is_gentle))
 
     def _arrays(self) -> dict[str, np.ndarray]:
         parts = enumerate((*self.terms, *self.networks))
