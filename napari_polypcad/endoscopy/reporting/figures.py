@@ -1,5 +1,6 @@
 """Figures of one polyp or two: a subband with its axes, and the features against each class's range."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -18,7 +19,7 @@ Named = tuple[str, Inspection]
 _CLASS_COLOURS = {NON_NEOPLASTIC: "#17b89c", NEOPLASTIC: "#f0b400"}  # the window's, darkened for white paper
 _POLYP_STYLES = (("o", "#111111"), ("X", "#c2185b"))
 _DPI = 100
-_FONT_PT = 8
+_FONT_PT, _TITLE_LETTERS = 8, 20
 
 
 def _new_figure(size_px: tuple[int, int], footnote: str) -> Figure:
@@ -56,7 +57,7 @@ def subband_figure(polyps: Sequence[Named], band: int, size_px: tuple[int, int],
         rows = list(figure.subplots(len(polyps), 3))
     for (name, inspection), shown, (photo, enlarged, histogram) in zip(polyps, bands, rows, strict=True):
         _show_square(photo, inspection, inspection.crop.rgb)
-        photo.set(title=name.replace(": ", "\n"), xticks=[], yticks=[])
+        photo.set(title=textwrap.fill(name, 2 * _TITLE_LETTERS), xticks=[], yticks=[])
         picture = _show_square(enlarged, inspection, shown.coefficients, cmap="gray", vmin=low, vmax=high)
         enlarged.set(title=shown.name, xlabel="column of the frame (pixels)", ylabel="row (pixels)")
         figure.colorbar(picture, ax=enlarged, shrink=0.8)  # type: ignore[arg-type]
@@ -94,7 +95,7 @@ def ranges_figure(
     ):
         _show_square(axes, inspection, inspection.crop.rgb)
         axes.set(xticks=[], yticks=[])
-        axes.set_title(name.replace(": ", "\n"), color=colour)
+        axes.set_title(textwrap.fill(name, _TITLE_LETTERS), color=colour)
     alpha, beta, gfd = plots.subplots(3)
     for axes, part, words in ((alpha, "alpha", "α, the width"), (beta, "beta", "β, the shape")):
         values = {name: np.array([getattr(band, part) for band in each.bands]) for name, each in polyps}

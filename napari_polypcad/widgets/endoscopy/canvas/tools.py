@@ -64,7 +64,7 @@ class Tools(QObject):
             if self.tool or not self._layer.visible:  # else it may be one of napari's own tools
                 self._layer.mode = _MODES.get(self.tool or "", "pan_zoom")
             self._layer.mouse_pan = self.tool is None and self._layer.mode == "pan_zoom"
-            self._layer.help = _HELP  # in place of napari's, which names keys that are ours here
+            self._layer.help = self.layers.viewer.help = _HELP  # napari's names keys that are ours here
             if self._layer.mode == "pan_zoom":
                 self._layer.cursor = "cross" if self.tool else "standard"
 

@@ -114,7 +114,7 @@ class SubbandPanel(QWidget):
             "For each scale, from coarse to fine: a level of n gives 2ⁿ directions",
             self._choose,
         )
-        self.levels.setMinimumContentsLength(10)
+        self.levels.setFixedWidth(140)
         self.as_layers = check_box("As layers", "Put the subbands over the frame, as image layers", self._toggle_layers)
         ranges = button(
             "Against each class…", "α, β and the GFD beside each class's range", partial(features.open, RANGES)

@@ -11,7 +11,7 @@ from napari_polypcad.endoscopy.features.groups import GROUP_MEANINGS
 from napari_polypcad.endoscopy.reporting.wording import colour_of, probability_text
 from napari_polypcad.widgets.endoscopy.state.session import Session
 
-_LINE_PX, _NUMBER_PX = 17, 46
+_LINE_PX, _NUMBER_PX = 17, 54
 _NAME_SHARE = 0.5
 _HOW_TO_READ = (
     "Log-odds of being neoplastic. Each bar begins where the one above ends, so they add up to the last.\n"

@@ -9,9 +9,9 @@ from napari_polypcad.endoscopy.reporting.wording import caption, clock, lesion_c
 from napari_polypcad.endoscopy.review.lesions import Lesion
 from napari_polypcad.widgets.endoscopy.state.session import Session
 
-_RULER_PX, _LANE_PX, _FAINT_PX, _OVERVIEW_PX = 20, 18, 8, 10
-_LANES = 2
-_NARROWEST_PX = 5
+_RULER_PX, _LANES_PX, _FAINT_PX, _OVERVIEW_PX = 20, 42, 8, 10
+_FEWEST_LANES = 2
+_NARROWEST_PX, _LETTERS_PX = 5, 11
 _SHORTEST_S = 1.0
 _ZOOM_STEP = 1.5
 _TICKS_S = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600)
@@ -20,7 +20,7 @@ _PLAYHEAD, _FLAWED = QColor("#56b4e9"), QColor("#e03030")
 
 
 class Timeline(QWidget):
-    """From the top: the ruler, two lanes of polyps, a thin one of doubted and rejected marks, and the whole clip."""
+    """From the top: the ruler, lanes of polyps, a thin one of doubted and rejected marks, and the whole clip."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -30,7 +30,7 @@ class Timeline(QWidget):
         self._clip: object = None
         self._backdrop: QPixmap | None = None
         self._dragging = ""
-        self.setFixedHeight(_RULER_PX + _LANES * _LANE_PX + _FAINT_PX + _OVERVIEW_PX + 4)
+        self.setFixedHeight(_RULER_PX + _LANES_PX + _FAINT_PX + _OVERVIEW_PX + 4)
         self.setToolTip(
             "Drag to move through the video; click a bar for its key frame (◆).\n"
             "The wheel, + and − zoom. The strip at the bottom is the whole video: drag it to scroll.\n"
@@ -84,17 +84,24 @@ class Timeline(QWidget):
         return float(seconds[first]), float(seconds[last + 1]) if last + 1 < len(seconds) else self._total_s
 
     def bars(self) -> list[tuple[QRectF, Lesion]]:
-        """Each polyp takes the lane that has been free for longest."""
-        bars, lane_ends = [], [-np.inf] * _LANES
+        """Those in sight. Each polyp takes the first free lane, and lanes narrow so that no bar hides another."""
+        bars, laned = [], []
+        lane_ends: list[float] = []
         lesions = self.session.lesions_in_order() if len(self.session.seconds) else []
         for lesion in sorted(lesions, key=lambda each: each.span):
             left, right = map(self.x_of, self._span_s(lesion))
-            top, height, right = _RULER_PX + 1 + _LANES * _LANE_PX, _FAINT_PX, max(right, left + _NARROWEST_PX)
-            if not lesion.ignorable and not lesion.rejected:
-                lane = next((lane for lane, end in enumerate(lane_ends) if end <= left), int(np.argmin(lane_ends)))
-                lane_ends[lane], top, height = right, _RULER_PX + 1 + lane * _LANE_PX, _LANE_PX
-            if right > 0 and left < self.width():
-                bars.append((QRectF(left, top, right - left - 1, height - 2), lesion))
+            right = max(right, left + _NARROWEST_PX)
+            if right <= 0 or left >= self.width():
+                continue
+            if lesion.ignorable or lesion.rejected:
+                bars.append((QRectF(left, _RULER_PX + 1 + _LANES_PX, right - left - 1, _FAINT_PX - 2), lesion))
+                continue
+            lane = next((lane for lane, end in enumerate(lane_ends) if end <= left), len(lane_ends))
+            lane_ends[lane : lane + 1] = [right]
+            laned.append((left, right, lane, lesion))
+        height = _LANES_PX / max(len(lane_ends), _FEWEST_LANES)
+        for left, right, lane, lesion in laned:
+            bars.append((QRectF(left, _RULER_PX + 1 + lane * height, right - left - 1, max(height - 1, 1)), lesion))
         return bars
 
     def _draw_ruler(self, painter: QPainter) -> None:
@@ -124,7 +131,7 @@ class Timeline(QWidget):
             painter.fillRect(place, QColor(lesion_colour(case, lesion)))
         for bar, lesion in self.bars():
             painter.fillRect(bar, QColor(lesion_colour(case, lesion)))
-            if bar.height() > _FAINT_PX:
+            if bar.height() >= _LETTERS_PX:
                 self._draw_caption(painter, bar, caption(case, lesion), lesion)
             if lesion.number == session.selected:
                 painter.setPen(QPen(QColor("white"), 2))
@@ -154,7 +161,7 @@ class Timeline(QWidget):
             self._backdrop.setDevicePixelRatio(ratio)
             self._backdrop.fill(QColor(128, 128, 128, 30))
             painter, font = QPainter(self._backdrop), self.font()
-            font.setPixelSize(11)
+            font.setPixelSize(_LETTERS_PX)
             painter.setFont(font)
             painter.setPen(self.palette().color(self.foregroundRole()))
             self._draw_ruler(painter)
