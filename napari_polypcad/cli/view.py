@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from napari_polypcad.cli.commands import app
-from napari_polypcad.cli.console import exiting_on_bad_input
 
 
 @app.command()
@@ -16,5 +15,4 @@ def view(
     """Open napari with the right widget."""
     from napari_polypcad.widgets.launch import launch
 
-    with exiting_on_bad_input():
-        launch(paths or [])
+    launch(paths or [])

@@ -149,6 +149,15 @@ def test_deleted_layers_and_bad_input_break_nothing_and_closing_gives_the_canvas
     assert "bad.nii" in widget.notices.error.text()
     assert Verdict.POLYP in window.verdicts()
 
+    # The other widget takes the whole canvas, and gives it back.
+    overlay = visible(viewer)
+    _, endoscopy = viewer.window.add_plugin_dock_widget("napari-polypcad", "Endoscopy", tabify=True)
+    endoscopy.take_stage()
+    assert (visible(viewer), viewer.dims.ndisplay, widget.views.isVisible()) == ([], 2, False)
+    viewer.window.remove_dock_widget(endoscopy)
+    window.settle()
+    assert (visible(viewer), viewer.dims.ndisplay, widget.views.isVisible()) == (overlay, 3, True)
+
     width = viewer.canvas.size[1]
     viewer.layers.remove("supine.nii")
     window.settle()
