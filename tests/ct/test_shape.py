@@ -109,17 +109,20 @@ def test_kl_is_the_symmetric_divergence_of_the_histograms_with_a_floor():
     assert np.isfinite(histogram_distances(np.eye(16)[0], np.eye(16)[9])[1])
 
 
-@pytest.mark.parametrize("core_hu", [-100, 200])
-def test_differential_texture_compares_the_tissue_under_a_patch_with_that_around_it(core_hu):
+def test_differential_texture_compares_the_tissue_under_a_patch_with_the_shell_around_it():
     field, point = field_of(Z, 0.5), np.array([[30.2, 30.2, 30.2]], np.float32)
-    hu = np.where(Z > 0, -1000, np.where(FROM_CENTRE <= 3, core_hu, 50)).astype(np.int16)
-    features = differential_texture(hu, field, point)
-    difference = dict(zip(TEXTURE_FEATURES, features[:6], strict=True))
-    assert difference["mean_hu_difference"] == core_hu - 50
-    assert difference["sum_mean_difference"] == pytest.approx((core_hu - 50) / 50)
-    assert difference["entropy_difference"] == difference["contrast_difference"] == 0
-    assert features[-1] == core_hu
-    assert not differential_texture(np.where(Z > 0, -1000, 50).astype(np.int16), field, point)[:6].any()
+    is_tissue = field < 0.35
+    wall = np.where(is_tissue, np.random.default_rng(0).normal(50, 60, X.shape), -1000).astype(np.int16)
+    with_core = np.where(is_tissue & (FROM_CENTRE <= 3), wall + 400, wall).astype(np.int16)
+    inner, shell = (
+        haralick(with_core, (is_tissue & region).astype(np.uint8), 1)[0]
+        for region in (FROM_CENTRE <= 3, (FROM_CENTRE > 3) & (FROM_CENTRE <= 5))
+    )
+    features = differential_texture(with_core, field, point)
+    np.testing.assert_allclose(features, [*(inner - shell), *inner], atol=1e-6)
+    mean_hu = TEXTURE_FEATURES.index("mean_hu_difference")
+    assert features[mean_hu] == pytest.approx(400, abs=25)
+    assert abs(differential_texture(wall, field, point)[mean_hu]) < 40
 
 
 def test_an_outline_finds_the_middle_and_long_axis_of_an_oblong_polyp():

@@ -38,6 +38,7 @@ _COLLARED_SHARE = 0.3
 _PLACES = {"anywhere": 0.75, "against a fold": 0.1, "on a fold": 0.07, "under fluid": 0.08}
 _SITES, _TRIES = 6000, 14
 _SPACE_BETWEEN_MM = 6.0
+_MOST_WALL_SHARE = 0.02  # for one random lesion, or a few masses would fill a short piece of colon
 _MARGIN_MM = 4.0  # around a shape, for its blur, coat and collar
 _DRAPE_MM = 5.5  # how far from the wall a flat lesion and its margin can reach
 _SKIN_MM = 0.8  # about a voxel
@@ -283,6 +284,8 @@ def plant_polyps(
     scan = replace(scan, hu=scan.hu.copy())
     bed = _Bed(scan, lumen, lumen.grid.to_lps(wall), edge_blur_mm(scan, anywhere, normals))
     lesions = wanted[:count] if wanted else [random_kind_and_size(rng) for _ in range(count)]
+    if not wanted:
+        lesions = [(kind, size_mm) for kind, size_mm in lesions if size_mm**2 < _MOST_WALL_SHARE * len(wall)]
     lesions += [(kind, rng.uniform(*_DECOY_MM[kind])) for kind in DECOYS * decoys]
     if not wanted:
         lesions.sort(key=lambda lesion: -lesion[1])  # the largest go first, while there is room
