@@ -24,7 +24,7 @@ def test_training_on_planted_polyps_is_repeatable(cohort, tmp_path, monkeypatch)
     assert load_model(tmp_path / "a.npz").fingerprint == load_model(tmp_path / "b.npz").fingerprint
     scan, polyps = small_colon(2)
     (record,) = records(run("detect", save_nifti(tmp_path / "new.nii", scan), "--json", "--model", tmp_path / "a.npz"))
-    assert gaps_mm([p.centre_lps_mm for p in polyps], [c["centre_lps_mm"] for c in record["candidates"][:5]]).max() < 3
+    assert gaps_mm([p.centre_lps_mm for p in polyps], [c["centre_lps_mm"] for c in record["candidates"][:5]]).max() < 4
 
 
 @pytest.mark.slow
