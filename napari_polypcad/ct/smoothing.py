@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from napari_polypcad.progress import Progress, silent
 TIME_STEP = 0.055
 """Fifteen of these erase a sphere of 1 mm radius (the paper's appendix A)."""
 # In single precision, which doubles what a vector instruction holds.
-_G_STEEPNESS, _G_MIDDLE = np.float32(10), np.float32(-0.75)  # of the paper's g(SI)
+_G_STEEPNESS, _G_MIDDLE = np.array([10, -0.75], np.float32)  # of the paper's g(SI)
 _SOFT_ROOT_PER_MM = np.float32(0.06)  # below this curvature the fourth root turns linear, or flat wall would chatter
-_MAX_CURVATURE_PER_MM = np.float32(2)  # the most that a 1 mm grid can show
+_MAX_CURVATURE_PER_MM: Any = np.float32(2)  # the most that a 1 mm grid can show
 _ZERO, _HALF, _ONE, _PI = np.array([0, 0.5, 1, np.pi], np.float32)
 _BAND_FROM, _BAND_TO = np.float32(0.3), np.float32(0.9)  # the iso-levels that the settings allow
 _BLOCK = 256

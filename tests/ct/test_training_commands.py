@@ -1,11 +1,13 @@
-"""`train ct` and `evaluate ct`, as users run them."""
+"""`train ct`, `evaluate ct` and `compile`, as users run them."""
 
 import json
 import sys
 
 import pytest
+from numba.core import event
 
 from napari_polypcad.ct.model.scoring import load_model
+from napari_polypcad.ct.pipeline import detect
 from tests.commands import MANY, records, run, save_cohort
 from tests.scans import gaps_mm, save_nifti, small_colon
 
@@ -71,3 +73,11 @@ def test_an_output_never_replaces_an_input(command, tmp_path):
     assert result.exit_code == 2
     assert "one of the inputs" in result.stderr
     assert path.read_bytes() == before
+
+
+@pytest.mark.slow
+def test_after_compiling_a_search_needs_no_further_kernel():
+    assert run("compile").exit_code == 0
+    with event.install_recorder("numba:compile") as recorder:
+        assert detect(small_colon()[0]).candidates
+    assert not recorder.buffer

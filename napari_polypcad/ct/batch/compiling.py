@@ -36,7 +36,7 @@ def _small_scan() -> tuple[Scan, Lumen]:
     tube = folded_tube(_KNOTS, _SHAPE, rng)
     scan = render_abdomen(tube, rng)
     materials = Materials(-1000.0, 600.0, np.empty(0), (0, 1, 0), np.empty((0, 3)))
-    return scan, Lumen(tube, scan.hu, np.ones(_SHAPE, bool), scan.grid, materials, 0.0, ())
+    return scan, Lumen(tube, scan.hu, np.ones(_SHAPE, bool), scan.grid, materials, 0.0, (), (0.0, 0.0, 0.0))
 
 
 def _colon_and_pictures(progress: Progress) -> None:

@@ -4,6 +4,8 @@ The field is high in the lumen. Curvature is positive where tissue bulges into i
 a fold −0.5, the tube's wall +0.5 and a pit +1.
 """
 
+from typing import Any
+
 import numpy as np
 
 from napari_polypcad.ct.geometry.sampling import blur
@@ -11,7 +13,7 @@ from napari_polypcad.parallel.compiled import in_threads, inlined, kernel
 
 # Single-precision constants keep single-precision arithmetic so, which doubles what a vector instruction holds.
 _ZERO, _QUARTER, _HALF, _ONE, _TWO, _RIGHT_ANGLE = np.array([0, 0.25, 0.5, 1, 2, np.pi / 2], np.float32)
-_TINY = np.float32(1e-12)
+_TINY: Any = np.float32(1e-12)
 _A1, _A3, _A5, _A7, _A9 = np.array([0.999866, -0.3302995, 0.180141, -0.085133, 0.0208351], np.float32)
 _HALF_GRID_FROM_MM = 1.75  # a blur this wide leaves nothing that every second voxel would miss
 

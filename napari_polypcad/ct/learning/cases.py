@@ -114,4 +114,4 @@ def hits(polyps: Sequence[KnownLesion], points_lps_mm: np.ndarray) -> np.ndarray
 
 
 def is_on(polyps: Sequence[KnownLesion], points_lps_mm: np.ndarray) -> np.ndarray:
-    return hits(polyps, points_lps_mm).any(axis=1)
+    return np.asarray(hits(polyps, points_lps_mm).any(axis=1))
