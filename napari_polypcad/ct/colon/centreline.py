@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from napari_polypcad.ct.colon.certainty import what_is_known
 from napari_polypcad.ct.colon.routes import nearest_stations
-from napari_polypcad.ct.colon.segments import RECTUM_MM, follow_course, known_segments, segment_at
-from napari_polypcad.ct.colon.tracing import Trace, trace_colon
+from napari_polypcad.ct.colon.segments import segment_at
+from napari_polypcad.ct.colon.tracing import trace_colon
 from napari_polypcad.ct.geometry.sampling import sample_points
-from napari_polypcad.ct.scan import Triple
 from napari_polypcad.ct.segmentation.cores import CELL_ML, CELL_MM, squared_depth
 from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
 from napari_polypcad.parallel.compiled import kernel
@@ -29,11 +29,8 @@ _ROOM_SHARE, _ROOM_ALONG_MM, _ROOM_IN_TISSUE_MM = 0.4, 21, 10
 """Smoothing moves the line by this share of the least radius nearby, at most."""
 _ASIDE_MM, _BEAD_REACH_MM = 60, 20
 """Lumen farther from its station is off the route: if it opens into the colon, and if it does not."""
-_WIDE_CORE_MM, _SKIPPED_ML, _VALVE_WITHIN_MM = 8, 8, 150
-_ANUS_OFF_MM = 25
-_NEAR_CUT_MM = 5
-_HIDES_A_BEND_MM = 15
-"""A longer unimaged stretch can hide enough of a loop to make the distances beyond it wrong."""
+_WIDE_CORE_MM = 8
+"""Lumen this far from its wall is more than small bowel has."""
 _POOL_MM, _MIN_LEVEL_MM, _MENISCI_MM = 31, 2, 5
 """A level's width is averaged along the first. Flat wall mimics less than the second.
 Its edges are not flat, and make it wider than measured by the third."""
@@ -66,7 +63,9 @@ class Centreline:
     rim_station: np.ndarray
     """The station nearest to each by way of the lumen, so never one in a neighbouring loop."""
     borders_mm: tuple[float, ...]
+    """Where each segment after the rectum begins. They hold only where `segment_known`."""
     doubts: tuple[str, ...]
+    """Notes for the reader."""
     untagged_share: np.ndarray
     """Of the wall at each station: what lies under untagged fluid."""
     distance_known: np.ndarray
@@ -85,12 +84,8 @@ class Centreline:
         return KDTree(self.rim_lps_mm, balanced_tree=False)
 
     def distance_mm(self, lps_mm: np.ndarray) -> np.ndarray:
-        """From the rectum, for (..., 3) points in the lumen or on its wall."""
+        """The stations of (..., 3) points in the lumen or on its wall. For what can be reported, see `locate`."""
         return self.rim_station[self._rim.query(lps_mm)[1]].astype(float)
-
-    def distance_of_lesion(self, centre_lps_mm: Triple, axis_lps: Triple, size_mm: float) -> float:
-        """Looked up from above the lesion, since its base may be nearer to the next loop."""
-        return float(self.distance_mm(np.add(centre_lps_mm, np.multiply(axis_lps, size_mm / 2))))
 
     def locate(
         self,
@@ -196,29 +191,6 @@ def _untagged_share(level_mm2: np.ndarray, lumen_ml: np.ndarray) -> np.ndarray:
     return np.interp(width_mm / np.sqrt(np.maximum(gas_mm2, 1)), width_against_gas, angle / np.pi, left=0)
 
 
-def _starts_at_anus(points_lps_mm: np.ndarray, trace: Trace, lumen: Lumen, is_whole: bool) -> bool:
-    """A whole colon does unless it is cut. A part must start in the midline, and rise along the sacrum."""
-    if trace.starts_cut or is_whole:
-        return not trace.starts_cut
-    left, back, up = (points_lps_mm[:RECTUM_MM] - lumen.middle_lps_mm).T
-    is_lowest = points_lps_mm[0, 2] < points_lps_mm[:, 2].min() + _ANUS_OFF_MM
-    return bool(abs(left[0]) < _ANUS_OFF_MM and back.max() > 0 and up[-1] > up[0] and is_lowest)
-
-
-def _near_cut(lumen: Lumen, voxels: np.ndarray, radius_mm: np.ndarray) -> np.ndarray:
-    """Whether slices are missing just above or below the lumen at each station."""
-    offsets = (radius_mm[:, None] + _NEAR_CUT_MM) * np.linspace(-1, 1, 9)
-    k = np.clip(np.rint(voxels[:, :1] + offsets).astype(int), 0, len(lumen.seen) - 1)
-    _, j, i = np.rint(voxels).astype(int).T
-    return ~lumen.seen[k, j[:, None], i[:, None]].all(axis=1)
-
-
-def _first_skip(stations: np.ndarray, is_aside: np.ndarray, count: int) -> int | None:
-    """The first station from which much wide lumen branches off, short of the cecum, where that is ileum."""
-    aside_ml = np.cumsum(np.bincount(stations[is_aside], minlength=count))[: max(count - _VALVE_WITHIN_MM, 1)] * CELL_ML
-    return int(np.argmax(aside_ml > _SKIPPED_ML / 10)) if aside_ml[-1] > _SKIPPED_ML else None
-
-
 def find_centreline(lumen: Lumen) -> Centreline:
     """Trace the colon from the rectum to the cecum, and name its segments where that can be done.
 
@@ -239,6 +211,7 @@ def find_centreline(lumen: Lumen) -> Centreline:
     count, voxels = len(points), points + _CELL_MIDDLE_MM
     points_lps_mm = lumen.grid.to_lps(voxels)
 
+    # Each open cell goes with a station: by way of the lumen, or as the crow flies if it lies apart.
     flat = np.flatnonzero(is_open)
     cells_mm = CELL_MM * np.column_stack(np.unravel_index(flat, is_open.shape))
     stations, radii = nearest_stations(is_open, points / CELL_MM).ravel()[flat], radius_mm.ravel()[flat]
@@ -251,28 +224,14 @@ def find_centreline(lumen: Lumen) -> Centreline:
     in_lumen = sample_points(lumen.field, voxels) > HALF_HEIGHT
     imaged = lumen.seen[tuple(np.rint(voxels).astype(int).T)] & (in_lumen | ~trace.in_cut[rows])
     own_radius_mm = np.where(in_lumen & imaged, np.maximum(sample_points(radius_mm, points / CELL_MM), 1), 0)
-    course = follow_course(points_lps_mm)
-    doubts, is_placed = course.doubts, trace.is_placed[rows]
-    distance_known = trace.is_measured[rows] & _starts_at_anus(points_lps_mm, trace, lumen, course.is_usual)
-    distance_known &= ~np.logical_or.accumulate(ndimage.binary_opening(~imaged, np.ones(_HIDES_A_BEND_MM)))
-    if (skip := _first_skip(stations, is_aside & ~is_apart & (radii > _WIDE_CORE_MM), count)) is not None:
-        doubts += ("The centreline passes by a wide part of the lumen, so it may skip a loop.",)
-        distance_known[skip:] = is_placed[skip:] = False
-    left_mm = points_lps_mm[:, 0] - lumen.middle_lps_mm[0]
-    segment_known = known_segments(
-        course, left_mm, distance_known, is_placed, ~imaged | _near_cut(lumen, voxels, own_radius_mm)
-    )
-    if not (lumen.is_colonography and lumen.is_oriented):
-        distance_known[:] = segment_known[:] = False
-        doubts = ()  # the note that says why is enough
-    elif not doubts and not distance_known.all():
-        doubts += ("Part of the colon's course is not known, so some marks have no distance or segment.",)
+    skipped_ml = np.bincount(stations[is_aside & ~is_apart & (radii > _WIDE_CORE_MM)], minlength=count) * CELL_ML
+    known = what_is_known(lumen, trace.at(rows), points_lps_mm, own_radius_mm, imaged, skipped_ml)
 
     lumen_ml = np.bincount(stations[on_route], minlength=count) * CELL_ML
     is_fluid = lumen.hu[tuple(cells_mm.T)] > 0
     at_rim = radii == CELL_MM
     rim_lps_mm = lumen.grid.to_lps(cells_mm[at_rim] + _CELL_MIDDLE_MM).astype(np.float32)
-    level_mm2 = np.zeros(count)
+    level_mm2: np.ndarray = np.zeros(count)
     if len(levels := lumen.materials.untagged_lps_mm):
         nearest = KDTree(rim_lps_mm, balanced_tree=False).query(levels)[1]
         level_mm2 = np.bincount(stations[at_rim][nearest], on_route[at_rim][nearest], count)
@@ -284,11 +243,11 @@ def find_centreline(lumen: Lumen) -> Centreline:
         fluid_ml=np.bincount(stations[on_route & is_fluid], minlength=count) * CELL_ML,
         rim_lps_mm=rim_lps_mm,
         rim_station=stations[at_rim].astype(np.int32),
-        borders_mm=course.borders_mm,
-        doubts=doubts,
+        borders_mm=known.borders_mm,
+        doubts=known.doubts,
         untagged_share=_untagged_share(level_mm2, lumen_ml),
-        distance_known=distance_known,
-        segment_known=segment_known,
+        distance_known=known.distances,
+        segment_known=known.segments,
         rim_on_route=on_route[at_rim],
         is_colonography=lumen.is_colonography,
     )

@@ -10,6 +10,10 @@ from napari_polypcad.parallel.compiled import kernel
 
 _STEP_MM = 4
 _STRETCH_COST = 0.5
+"""Against a mismatch of 1, which is a shift of _SHIFT_LPS_MM or a turn of 60°."""
+_SHIFT_LPS_MM = (50, 100, 50)
+"""Turning over moves the colon from front to back about twice as far as in other directions."""
+_SMOOTHING_MM, _PATH_SMOOTHING_STEPS = 10, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +30,9 @@ class Link:
 def _course(centreline: Centreline) -> np.ndarray:
     """What turning over changes least: height, side, heading and width along the colon."""
     points = centreline.points_lps_mm
-    place = (points - (points.min(axis=0) + points.max(axis=0)) / 2) / [50, 100, 50]
-    heading = np.gradient(ndimage.gaussian_filter1d(points, 10, axis=0, mode="nearest"), axis=0)
-    width = ndimage.gaussian_filter1d(centreline.radius_mm.astype(float), 10)
+    place = (points - (points.min(axis=0) + points.max(axis=0)) / 2) / _SHIFT_LPS_MM
+    heading = np.gradient(ndimage.gaussian_filter1d(points, _SMOOTHING_MM, axis=0, mode="nearest"), axis=0)
+    width = ndimage.gaussian_filter1d(centreline.radius_mm.astype(float), _SMOOTHING_MM)
     return np.column_stack([place, heading, width / (np.median(width) + 1)])[::_STEP_MM]
 
 
@@ -53,7 +57,8 @@ def _warp(mismatch: np.ndarray) -> np.ndarray:
 
 
 def link_centrelines(own: Centreline, other: Centreline) -> Link:
+    """Match the stations of two positions by dynamic time warping on place, heading and width."""
     mismatch = np.linalg.norm(_course(own)[:, None] - _course(other), axis=2)
     path = _STEP_MM * _warp(mismatch).astype(float)
-    path[1:-1] = ndimage.gaussian_filter1d(path, 4, axis=0, mode="nearest")[1:-1]
+    path[1:-1] = ndimage.gaussian_filter1d(path, _PATH_SMOOTHING_STEPS, axis=0, mode="nearest")[1:-1]
     return Link(*path.T)

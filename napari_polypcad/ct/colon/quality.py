@@ -13,7 +13,9 @@ from napari_polypcad.ct.colon.segments import SEGMENTS
 COLLAPSED_BELOW_MM = 3.0
 """A radius. Such a lumen cannot show a polyp."""
 _COLLAPSED_STRETCH_MM = 20
-_TAPER_MM = 10
+"""A stretch this long can hide a polyp of 10 mm."""
+_TAPER_MM, _FOLD_MM = 10, 5
+"""Both ends of a colon taper, and a shorter narrowing is where folds nearly meet."""
 _HIDING_SHARE = 0.15
 """A pool that covers this much of a segment's wall is some 10 mm deep in places."""
 _LOCATED_SHARE = 0.5
@@ -75,11 +77,11 @@ HEADER = ("Segment", "Length", "Width", "Fluid", "Hidden")
 def is_collapsed(centreline: Centreline) -> np.ndarray:
     narrow = (centreline.radius_mm < COLLAPSED_BELOW_MM) & centreline.imaged
     narrow[:_TAPER_MM] = narrow[-_TAPER_MM:] = False
-    # Shorter stretches are folds that nearly meet.
-    return ndimage.binary_opening(narrow, np.ones(5))
+    return ndimage.binary_opening(narrow, np.ones(_FOLD_MM))
 
 
 def segment_quality(centreline: Centreline, borders_mm: Sequence[float]) -> list[SegmentQuality]:
+    """A row for each of the six segments. Borders other than the centreline's own are a reader's, and are trusted."""
     edges = [0, *(round(border) for border in borders_mm), len(centreline.radius_mm)]
     collapsed = is_collapsed(centreline)
     by_reader = tuple(borders_mm) != centreline.borders_mm

@@ -37,6 +37,9 @@ class Trace:
     """Whether the whole way to it from the start is sure."""
     starts_cut: bool
 
+    def at(self, rows: np.ndarray) -> "Trace":
+        return Trace(self.cells[rows], self.in_cut[rows], self.is_placed[rows], self.is_measured[rows], self.starts_cut)
+
 
 def _beads(radius_mm: np.ndarray, pieces: list[Piece]) -> np.ndarray:
     """(n, 3) cells of the lumen that lies apart from every piece."""

@@ -15,13 +15,17 @@ _CORE_SHARE = 0.75
 _MIN_SEED_CELLS, _MIN_PART_SHARE = 20, 0.1
 _GROWTH_CELLS = 14
 """The core is followed this far beyond the chords, which miss its low edges and the outside of a bend."""
-_SAME_TISSUE_HU, _SAME_TISSUE_SPREADS = 14, 2.5
+_SAME_TISSUE_HU, _SAME_TISSUE_SPREADS, _MAX_NOISE_HU = 14, 2.5, 8
 """And only while its density is the same, give or take this plus so many standard deviations."""
 _AROUND_CELLS = 2.2
 """The width of the Gaussian window in which the share of lumen around a cell is taken."""
 _WALL_SHARE, _LIP_SHARE = 0.02, 0.23
 """With less lumen around it, a cell is too deep to be wall. With more than a flat wall allows, it is in a lip."""
-_BEHIND_CELLS = 3.0
+_DEVIATIONS_A_MEDIAN = 1.48
+"""Turns a median absolute deviation into a standard deviation."""
+_BEHIND_CELLS, _BEHIND_SHARE = 3.0, 0.3
+"""Wall is the body's surface if, this far behind the rim, a cell is at least this much core."""
+_OUTLINE_CELLS = 3
 _STATIONS_AROUND_MM = 40
 _CUBE = np.ones((3, 3, 3), bool)
 
@@ -40,7 +44,7 @@ class Body:
     normals: np.ndarray
     """Of the surface, into the lumen."""
     open_share: float
-    """Of the outline of the crossed part: where it goes on into other soft tissue, not into fat, wall or lumen."""
+    """Of its outline: where it goes on into other soft tissue, not into fat, wall or lumen."""
     rim_stations: np.ndarray
     is_thick: np.ndarray
     """For all of the rim nearby: its station, and whether soft tissue of any kind lies 5 mm behind it."""
@@ -63,6 +67,13 @@ def _own_lumen(is_open: np.ndarray, rim: np.ndarray) -> np.ndarray:
     """The lumen that the given cells of the rim belong to, without the loops that only pass by."""
     parts, _ = ndimage.label(is_open)
     return np.isin(parts, np.unique(parts[tuple(rim.T)])) & is_open
+
+
+def _normals(lumen: np.ndarray, rim: np.ndarray) -> np.ndarray:
+    """Unit vectors into the lumen."""
+    smooth, steps = _cube_mean(lumen), 1.5 * np.eye(3)
+    normals = sample_points(smooth, rim[:, None] + steps) - sample_points(smooth, rim[:, None] - steps)
+    return normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-6)
 
 
 def outline_body(bundle: Bundle, cells: Cells) -> Body | None:
@@ -88,17 +99,16 @@ def outline_body(bundle: Bundle, cells: Cells) -> Body | None:
 
     soft_hu = _cube_mean(hu * is_soft) / np.maximum(soft_share, _CORE_SHARE)
     own_hu = float(np.median(soft_hu[crossed]))
-    spread_hu = 1.48 * float(np.median(np.abs(soft_hu[crossed] - own_hu)))
-    is_same = is_core & (np.abs(soft_hu - own_hu) < _SAME_TISSUE_HU + _SAME_TISSUE_SPREADS * min(spread_hu, 8))
+    spread_hu = _DEVIATIONS_A_MEDIAN * float(np.median(np.abs(soft_hu[crossed] - own_hu)))
+    is_same = is_core & (
+        np.abs(soft_hu - own_hu) < _SAME_TISSUE_HU + _SAME_TISSUE_SPREADS * min(spread_hu, _MAX_NOISE_HU)
+    )
     core = ndimage.binary_dilation(crossed, iterations=_GROWTH_CELLS, mask=is_same & (around > _WALL_SHARE))
-    whole = ndimage.binary_dilation(core, iterations=3, mask=is_same)
+    whole = ndimage.binary_dilation(core, iterations=_OUTLINE_CELLS, mask=is_same)
     outline = ndimage.binary_dilation(whole) & ~whole
 
-    near = _cube_mean(lumen)
-    steps = 1.5 * np.eye(3)
-    normals = sample_points(near, rim[:, None] + steps) - sample_points(near, rim[:, None] - steps)
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-6
-    is_surface = sample_points(core.astype(np.float32), rim - _BEHIND_CELLS * normals) > 0.3
+    normals = _normals(lumen, rim)
+    is_surface = sample_points(core.astype(np.float32), rim - _BEHIND_CELLS * normals) > _BEHIND_SHARE
     return Body(
         core=np.argwhere(core) + corner,
         crossed=np.argwhere(crossed) + corner,
