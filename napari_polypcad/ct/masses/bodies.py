@@ -15,6 +15,8 @@ _CORE_SHARE = 0.75
 _MIN_SEED_CELLS, _MIN_PART_SHARE = 20, 0.1
 _GROWTH_CELLS = 14
 """The core is followed this far beyond the chords, which miss its low edges and the outside of a bend."""
+_LEAKING_SHARE, _WELL_CROSSED_CELLS, _SHORT_GROWTH_CELLS = 0.17, 1000, 3
+"""A core that is this open has run on along a neighbour. If chords cross much of it, they show its extent better."""
 _SAME_TISSUE_HU, _SAME_TISSUE_SPREADS, _MAX_NOISE_HU = 14, 2.5, 8
 """And only while its density is the same, give or take this plus so many standard deviations."""
 _AROUND_CELLS = 2.2
@@ -37,6 +39,8 @@ class Body:
     core: np.ndarray
     crossed: np.ndarray
     """The part of the core that chords cross."""
+    sure: np.ndarray
+    """The part that is surely no neighbouring organ."""
     lips: np.ndarray
     """The part that juts into the lumen. An organ that only touches the colon has none."""
     surface: np.ndarray
@@ -103,19 +107,25 @@ def outline_body(bundle: Bundle, cells: Cells) -> Body | None:
     is_same = is_core & (
         np.abs(soft_hu - own_hu) < _SAME_TISSUE_HU + _SAME_TISSUE_SPREADS * min(spread_hu, _MAX_NOISE_HU)
     )
-    core = ndimage.binary_dilation(crossed, iterations=_GROWTH_CELLS, mask=is_same & (around > _WALL_SHARE))
+    is_wall = is_same & (around > _WALL_SHARE)
+    core = ndimage.binary_dilation(crossed, iterations=_GROWTH_CELLS, mask=is_wall)
     whole = ndimage.binary_dilation(core, iterations=_OUTLINE_CELLS, mask=is_same)
     outline = ndimage.binary_dilation(whole) & ~whole
+
+    open_share = float(is_same[outline].mean())
+    is_sure = open_share < _LEAKING_SHARE or crossed.sum() < _WELL_CROSSED_CELLS
+    sure = core if is_sure else ndimage.binary_dilation(crossed, iterations=_SHORT_GROWTH_CELLS, mask=is_wall)
 
     normals = _normals(lumen, rim)
     is_surface = sample_points(core.astype(np.float32), rim - _BEHIND_CELLS * normals) > _BEHIND_SHARE
     return Body(
         core=np.argwhere(core) + corner,
         crossed=np.argwhere(crossed) + corner,
+        sure=np.argwhere(sure) + corner,
         lips=np.argwhere(core & (around > _LIP_SHARE)) + corner,
         surface=rows[is_surface],
         normals=normals[is_surface],
-        open_share=float(is_same[outline].mean()),
+        open_share=open_share,
         rim_stations=cells.rim_station[rows],
         is_thick=sample_points(is_soft.astype(np.float32), rim - _BEHIND_CELLS * normals) > 0.5,
         hu=own_hu,

@@ -101,11 +101,11 @@ def _blind_ends(centreline: Centreline) -> list[int]:
     return [end for end, stop in ends if stop - end < _WITHIN_MM and end > 0]
 
 
-def _add_unless_covered(masses: list[Mass], new: Mass) -> None:
-    some = new.core_lps_mm[::5]
-    near = [mass for mass in masses if abs(mass.station_mm - new.station_mm) < _SAME_MASS_MM]
-    if not any(mass.covers(some).mean() > _SAME_MASS_SHARE for mass in near):
-        masses.append(new)
+def _is_part_of(part: Mass, mass: Mass) -> bool:
+    apart_mm = abs(mass.station_mm - part.station_mm)
+    if apart_mm < mass.size_mm / 2:
+        return True
+    return bool(apart_mm < _SAME_MASS_MM and mass.covers(part.core_lps_mm[::5]).mean() > _SAME_MASS_SHARE)
 
 
 def find_masses(scan: Scan, lumen: Lumen, centreline: Centreline) -> list[Mass]:
@@ -140,6 +140,6 @@ def find_masses(scan: Scan, lumen: Lumen, centreline: Centreline) -> list[Mass]:
     masses: list[Mass] = []
     # Among flagged ones the broadest, which was found first, has seen most of the lesion.
     for mass in sorted(found, key=lambda mass: -min(mass.score, FLAGGED_SCORE)):
-        if mass.score >= _LISTED_SCORE:
-            _add_unless_covered(masses, mass)
+        if mass.score >= _LISTED_SCORE and not any(_is_part_of(mass, better) for better in masses):
+            masses.append(mass)
     return sorted(masses, key=lambda mass: -mass.score)

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from napari_polypcad.ct.masses.measuring import SADDLE, Thickening
 
-_RING_SHOULDER_MM2, _RING_ML, _RING_SECTION_MM2 = 100, 4.0, 200
+_RING_SHOULDER_MM2, _RING_ML, _RING_SECTION_MM2 = 100, 2.5, 200
 """A colon in spasm or collapse is a cord about 12 mm across, which has less shoulder, bulk and section than this."""
 _DIVERTICULAR_SHOULDER_MM2, _DIVERTICULAR_THICK_SHARE = 260, 0.55
 """Where the wall is thick beyond the shoulders too, they must be broader than any diverticular fold."""
@@ -53,11 +53,13 @@ def _is_steep(found: Thickening) -> float:
 
 
 def _ring(found: Thickening) -> float:
+    """It has a broad, steep shoulder. On a tight bend, which few chords cross, broad lips will do."""
+    has_shoulder = min(
+        _above(found.shoulder_mm2, _RING_SHOULDER_MM2), _above(found.crossed_ml, _RING_ML), _is_steep(found)
+    )
     return min(
-        _above(found.shoulder_mm2, _RING_SHOULDER_MM2),
-        _above(found.crossed_ml, _RING_ML),
+        max(has_shoulder, _above(found.lips_ml, 2 * _BROAD_LIPS_ML)),
         _above(found.size_mm, _RING_MM),
-        _is_steep(found),
         _above(1000 * found.core_ml / found.size_mm, _RING_SECTION_MM2),
         _is_not_diverticular(found),
     )

@@ -128,11 +128,11 @@ def measure(bundle: Bundle, body: Body, cells: Cells, centreline: Centreline, *,
     elif wrap >= _RING_WRAP or lumen_share < _RING_LUMEN_SHARE:
         shape = ANNULAR if centreline.radius_mm[first : last + 1].all() else OBSTRUCTING
         ends = np.array(shoulders) if len(shoulders) == 2 else ends
-        # On a bend the line between the shoulders cuts the corner, and so does every chord.
-        between_mm = CELL_MM * np.linalg.norm(ends[1] - ends[0])
+        # On a bend every chord cuts the corner, so the length is also taken by way of the middle of the body.
+        between_mm = CELL_MM * np.linalg.norm(ends - body.core.mean(axis=0), axis=1).sum()
         ends = _stretched(ends, max(between_mm, np.quantile(chords.lengths_mm, _LONG_CHORD_QUANTILE)))
     else:
-        shape, ends = SADDLE, _length_or_width(body.core, bundle.direction)
+        shape, ends = SADDLE, _length_or_width(body.sure, bundle.direction)
 
     return Thickening(
         shape=shape,
