@@ -60,7 +60,7 @@ class Reader:
 
     def drag(self, *points):
         """Through (row, column) points of the frame."""
-        canvas, camera = self.widget.screen_for_video.parentWidget(), self.viewer.scene.camera
+        canvas, camera = self.widget.screen_for_video.canvas, self.viewer.scene.camera
         middle = np.array([canvas.height(), canvas.width()]) / 2
         steps = [(QEvent.Type.MouseButtonPress, points[0])]
         steps += [(QEvent.Type.MouseMove, point) for point in points[1:]]

@@ -8,6 +8,7 @@ import typer
 from napari_polypcad.cli.console import UNUSABLE_INPUT, complain, progress_bar
 from napari_polypcad.errors import InputError
 from napari_polypcad.storage.files import check_output, unused
+from napari_polypcad.storage.reader_name import current_reader
 
 
 def report_examination(
@@ -33,9 +34,7 @@ def report_examination(
         if masks := preferences.last_visit(visited_paths(paths)).existing_masks:
             batch = batch.with_masks(masks)
         models = Models(load_model(preferences.usable_classifier))
-        examination = gather(
-            batch, models, Viewpoint(reader or preferences.current_reader), search_clips=True, progress=progress
-        )
+        examination = gather(batch, models, Viewpoint(reader or current_reader()), search_clips=True, progress=progress)
         readers = sorted({name for case in examination.cases for name in case.reviews})
         if readers and examination.viewpoint.reader not in readers:
             if reader or len(readers) > 1:

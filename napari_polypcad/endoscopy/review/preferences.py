@@ -1,6 +1,5 @@
 """What the widget remembers between runs: the settings, and the place in each thing that was opened lately."""
 
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -9,7 +8,7 @@ from pathlib import Path
 from napari_polypcad.endoscopy.classifier import SHIPPED
 from napari_polypcad.errors import InputError
 from napari_polypcad.storage.archive import reading_json, write_json
-from napari_polypcad.storage.home import data_folder, default_reader
+from napari_polypcad.storage.home import data_folder
 
 _KIND, _FORMAT_VERSION = "endoscopy preferences", 1
 _RECENT = 10
@@ -40,7 +39,6 @@ class Preferences:
 
     classifier: str = SHIPPED[0]
     """A shipped model's name, or a file."""
-    reader: str = ""
     blinded: bool = False
     visits: tuple[Visit, ...] = ()
     """The latest first."""
@@ -49,11 +47,6 @@ class Preferences:
     def usable_classifier(self) -> str:
         """The default, if the chosen file is gone."""
         return self.classifier if self.classifier in SHIPPED or Path(self.classifier).is_file() else SHIPPED[0]
-
-    @property
-    def current_reader(self) -> str:
-        """`POLYPCAD_READER`, or else the name last chosen in the widget, or else the login name."""
-        return os.environ.get("POLYPCAD_READER") or self.reader or default_reader()
 
     def last_visit(self, paths: tuple[str, ...]) -> Visit:
         return next((visit for visit in self.visits if visit.paths == paths), Visit(paths))
@@ -71,7 +64,7 @@ def load_preferences() -> Preferences:
     """The defaults, if there is no sound file."""
     with suppress(InputError), reading_json(_path(), _KIND, _FORMAT_VERSION) as kept:
         visits = tuple(Visit(**(visit | {"paths": tuple(visit["paths"])})) for visit in kept["visits"])
-        return Preferences(kept["classifier"], kept["reader"], kept["blinded"], visits)
+        return Preferences(kept["classifier"], kept["blinded"], visits)
     return Preferences()
 
 

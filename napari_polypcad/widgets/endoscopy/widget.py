@@ -196,5 +196,6 @@ class EndoscopyWidget(PluginWidget):
         self.features.close()
         if self.strip.parentWidget():
             self.viewer.window.remove_dock_widget(self.strip)
-        for part in filter(None, (self.strip, self.screen_for_video)):
-            part.deleteLater()
+        self.strip.deleteLater()
+        if self.screen_for_video:
+            self.screen_for_video.release()

@@ -14,7 +14,6 @@ from napari_polypcad.widgets.endoscopy.state.player import Player
 
 FRAME, OUTLINES, CLASSES = "frame", "outlines", "classes"
 _OVERLAY_PX = 1000  # along its longer side, so that captions are sharp on a frame of any size
-_CLEAR_RIM_PX = 2
 _FILL_OPACITY = 0.35
 _MARGIN = 0.02
 _BLANK_SHAPE = (480, 640, 3)
@@ -166,12 +165,9 @@ class Layers(QObject):
         if len(self._sketch) > 1:
             line = (np.array(self._sketch)[:, ::-1] + 0.5) * scale
             ImageDraw.Draw(sheet).line(line.ravel().tolist(), _SKETCH_COLOUR, 2)
-        # Without a graphics card, each pixel that a layer covers costs time, even a clear one.
-        left, top, right, bottom = sheet.getbbox() or (0, 0, 8, 8)
-        corner = (np.array([top, left]) - _CLEAR_RIM_PX + 0.5) / scale - 0.5
-        drawn = sheet.crop((left - _CLEAR_RIM_PX, top - _CLEAR_RIM_PX, right + _CLEAR_RIM_PX, bottom + _CLEAR_RIM_PX))
-        overlay.data = np.asarray(drawn)
-        overlay.affine = np.array([[1 / scale, 0, corner[0]], [0, 1 / scale, corner[1]], [0, 0, 1]])
+        _overwrite(overlay, np.asarray(sheet))
+        if not np.allclose(overlay.scale, 1 / scale):
+            overlay.scale, overlay.translate = (1 / scale,) * 2, ((1 / scale - 1) / 2,) * 2
 
     def release(self) -> None:
         """The layers go with the widget, since edits to them would no longer be saved."""

@@ -1,41 +1,73 @@
-"""What a playing clip is shown on. It covers napari's canvas, which without a graphics card is too slow for video."""
+"""What a playing clip is shown on.
+
+Without a graphics card, napari's canvas is too slow for video, and so is any widget in its window, which OpenGL puts
+together as a whole. So the canvas is covered by a native window of its own, which costs a sixth of that.
+"""
 
 import napari
 import numpy as np
-from qtpy.QtCore import QRectF, Qt
-from qtpy.QtGui import QPainter, QPaintEvent, QPixmap
+from qtpy.QtCore import QObject, QPoint, QRect, Qt
+from qtpy.QtGui import QPainter, QPaintEvent, QPixmap, QRasterWindow
 from qtpy.QtWidgets import QMainWindow, QOpenGLWidget, QWidget  # type: ignore[attr-defined]
 
 from napari_polypcad.widgets.controls import pixmap
 from napari_polypcad.widgets.endoscopy.state.player import Player
 
 
-class Screen(QWidget):
+class _Surface(QRasterWindow):
     """The mouse goes through to the canvas, so the picture can be zoomed and moved while it plays."""
 
-    def __init__(self, viewer: napari.Viewer, player: Player, window: QMainWindow) -> None:
-        centre = window.centralWidget()
-        super().__init__(centre and centre.findChild(QOpenGLWidget))
+    def __init__(self, viewer: napari.Viewer) -> None:
+        super().__init__()
         self.camera, self.picture = viewer.scene.camera, QPixmap()
-        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
-        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-        self.hide()
-        player.frame_due.connect(self._show)
-        player.toggled.connect(self.hide)
-
-    def _show(self, pixels: np.ndarray) -> None:
-        self.picture = pixmap(pixels)
-        if canvas := self.parentWidget():
-            self.setGeometry(canvas.rect())
-        self.show()
-        self.update()
+        self.setFlag(Qt.WindowType.WindowTransparentForInput)
+        self.setFlag(Qt.WindowType.WindowDoesNotAcceptFocus)
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
         painter, (row, column) = QPainter(self), self.camera.center[-2:]
-        painter.fillRect(self.rect(), Qt.GlobalColor.black)
+        painter.fillRect(0, 0, self.width(), self.height(), Qt.GlobalColor.black)
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
-        painter.translate(QRectF(self.rect()).center())
+        painter.translate(self.width() / 2, self.height() / 2)
         painter.scale(self.camera.zoom, self.camera.zoom)
         painter.translate(-column - 0.5, -row - 0.5)
         painter.drawPixmap(0, 0, self.picture)
         painter.end()
+
+
+class Screen(QObject):
+    """It is shown only while a clip plays."""
+
+    def __init__(self, viewer: napari.Viewer, player: Player, window: QMainWindow) -> None:
+        super().__init__(player)
+        self.viewer, self.window = viewer, window
+        self.surface: _Surface | None = None
+        self._holder: QWidget | None = None
+        player.frame_due.connect(self._show)
+        player.toggled.connect(self._take_down)
+
+    @property
+    def canvas(self) -> QWidget:
+        middle = self.window.centralWidget()
+        assert middle is not None
+        return middle.findChild(QOpenGLWidget)
+
+    def _show(self, pixels: np.ndarray) -> None:
+        if self.surface is None or self._holder is None:
+            self.surface = _Surface(self.viewer)
+            self._holder = QWidget.createWindowContainer(self.surface, self.window)
+            assert self._holder is not None
+            self._holder.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+            self._holder.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        canvas = self.canvas
+        self.surface.picture = pixmap(pixels)
+        self._holder.setGeometry(QRect(canvas.mapTo(self.window, QPoint(0, 0)), canvas.size()))
+        self._holder.show()
+        self.surface.update()
+
+    def _take_down(self) -> None:
+        if self._holder is not None:
+            self._holder.hide()
+
+    def release(self) -> None:
+        if self._holder is not None:
+            self._holder.deleteLater()

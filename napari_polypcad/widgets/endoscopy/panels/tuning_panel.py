@@ -11,6 +11,7 @@ from superqt.utils import signals_blocked
 from napari_polypcad.endoscopy.classifier import UNCERTAIN, UNCERTAIN_BAND
 from napari_polypcad.endoscopy.outlining.outlines import DEFAULT_SENSITIVITY
 from napari_polypcad.endoscopy.reporting.wording import counted
+from napari_polypcad.storage.reader_name import remember_reader
 from napari_polypcad.widgets.controls import button, check_box, choice, row, text_label
 from napari_polypcad.widgets.endoscopy.pacing import at_most_every
 from napari_polypcad.widgets.endoscopy.panels.model_panel import ModelPanel
@@ -135,7 +136,7 @@ class TuningPanel(QWidget):
             self.history.forget()
             self.opener.readers.append(self.library.viewpoint.reader)
             self.library.set_viewpoint(replace(self.library.viewpoint, reader=name))
-            self.opener.change_preferences(lambda preferences: replace(preferences, reader=name))
+            self.opener.files.submit(lambda: remember_reader(name))
         self.setFocus()
         self._list_readers()
 

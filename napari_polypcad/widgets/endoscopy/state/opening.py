@@ -28,6 +28,7 @@ from napari_polypcad.endoscopy.sources.finding import Source, find_sources
 from napari_polypcad.endoscopy.sources.generated import write_demo
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress
+from napari_polypcad.storage.reader_name import current_reader
 from napari_polypcad.widgets.endoscopy.pacing import after_quiet
 from napari_polypcad.widgets.endoscopy.state.labelling import Labelling
 from napari_polypcad.widgets.endoscopy.state.outlining import Outlining
@@ -56,11 +57,11 @@ class Opener(QObject):
         self._demo: tempfile.TemporaryDirectory[str] | None = None
         self.worker.failed.connect(self.session.said)
         self.session.moved.connect(after_quiet(_REMEMBER_AFTER_MS, self.remember_place, self))
-        self.files.submit(load_preferences, self._take_preferences)
+        self.files.submit(lambda: (load_preferences(), current_reader()), lambda kept: self._take_preferences(*kept))
 
-    def _take_preferences(self, preferences: Preferences) -> None:
+    def _take_preferences(self, preferences: Preferences, reader: str) -> None:
         self.preferences = preferences
-        self.library.set_viewpoint(Viewpoint(preferences.current_reader, blinded=preferences.blinded))
+        self.library.set_viewpoint(Viewpoint(reader, blinded=preferences.blinded))
         self.remembered.emit()
 
     def change_preferences(self, change: Callable[[Preferences], Preferences]) -> None:

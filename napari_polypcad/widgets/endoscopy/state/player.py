@@ -18,6 +18,7 @@ from napari_polypcad.widgets.jobs import Worker
 SPEEDS = (0.25, 0.5, 1.0, 2.0, 4.0)
 _TICK_MS = 4
 _FRAMES_AHEAD = 6
+_ANNOUNCE_EVERY_S = 0.2  # moving the playhead repaints the whole window
 _MOST_BEHIND_S = 0.25  # beyond this the clip slows down, since frames that are skipped may show a polyp
 
 _Decoded = tuple[int, np.ndarray, np.ndarray]
@@ -48,6 +49,7 @@ class Player(QObject):
         self._ready: deque[_Decoded] = deque()
         self._anchor: tuple[float, float] | None = None
         """A time on the computer's clock, and the clip's time then."""
+        self._announced_at = 0.0
         self._timer.setTimerType(Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(self._tick)
         self.decoder.failed.connect(session.said)
@@ -104,4 +106,6 @@ class Player(QObject):
             index, pixels, drawn = due
             self.session.frames.keep(source, index, pixels)
             self.frame_due.emit(drawn)
-            self.session.play_to(index, pixels)
+            announce = now - self._announced_at >= _ANNOUNCE_EVERY_S
+            self._announced_at = now if announce else self._announced_at
+            self.session.play_to(index, pixels, announce=announce)

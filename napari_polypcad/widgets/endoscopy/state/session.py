@@ -133,11 +133,12 @@ class Session(QObject):
 
         self.read_ahead.start(read, lambda _: None)
 
-    def play_to(self, index: int, pixels: np.ndarray) -> None:
+    def play_to(self, index: int, pixels: np.ndarray, *, announce: bool) -> None:
         """Move within the clip to a frame that the player has decoded and shown."""
         self.index, self.pixels, before = index, pixels, self.selected
         self.selected = self._fitting_selection()
-        self.moved.emit()
+        if announce:
+            self.moved.emit()
         if self.selected != before:
             self.changed.emit()
 
