@@ -27,6 +27,8 @@ _SADDLE_MM, _SADDLE_ML, _RING_MM = 28, 2.5, 15
 _SADDLE_SHOULDER_MM2, _SADDLE_LIPS_ML, _BROAD_LIPS_ML = 110, 0.2, 1.0
 _ENCLOSED_SHARE, _SHOULDERED_ENCLOSED_SHARE, _PLAQUE_MM2 = 0.1, 0.22, 500
 """Thick tissue that ends in fat all round, and lines this much of the lumen, is the wall and no organ behind it."""
+_NARROWED_SHARE = 0.7
+"""Tissue that runs on into its neighbours and leaves more of the lumen than this only lies against the colon."""
 _SPREAD_HU, _BULKY_ML = 18, 12
 """Stool, loops of bowel and the fatty ileocecal valve are mottled. A bulky tumour may be so too."""
 _VALVE_WITHIN_MM, _VALVE_MM = 130, 38
@@ -88,6 +90,7 @@ def _saddle(found: Thickening) -> float:
     is_plaque = min(is_enclosed, _above(found.surface_mm2, _PLAQUE_MM2), _above(found.shoulders, 0.5))
     return min(
         max(stands_out if has_both else -np.inf, has_lips, is_plaque),
+        max(_below(found.lumen_share, _NARROWED_SHARE), is_enclosed),
         _above(found.core_ml, _SADDLE_ML),
         _above(found.size_mm, _VALVE_MM if found.from_end_mm < _VALVE_WITHIN_MM else _SADDLE_MM),
         _is_not_diverticular(found),
