@@ -25,7 +25,8 @@ class QtPen:
 
     def __init__(self, painter: QPainter) -> None:
         self.painter = painter
-        painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
         painter.translate(0.5, 0.5)
 
     def picture(self, image: QImage, x: float, y: float, width: float, height: float) -> None:
@@ -38,7 +39,8 @@ class QtPen:
     def lines(self, ends: np.ndarray, colour: RGB, width: float = 1.0, opacity: float = 1.0) -> None:
         if len(ends):
             self._dip(colour, width, opacity)
-            self.painter.drawLines([QLineF(*line) for line in np.reshape(ends, (-1, 4)).tolist()])
+            lines = [QLineF(*line) for line in np.reshape(ends, (-1, 4)).tolist()]
+            self.painter.drawLines(lines)  # type: ignore[call-overload]
 
     def ring(self, xy: np.ndarray, radius: float, colour: RGB, width: float = 1.5, *, dashed: bool = False) -> None:
         self._dip(colour, width, dashed=dashed)
