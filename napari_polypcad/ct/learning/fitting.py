@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.svm import SVC
 
-from napari_polypcad.ct.candidates.finding import PAPER_FEATURES
+from napari_polypcad.ct.candidates.finding import IS_PLAQUE, PAPER_FEATURES
 from napari_polypcad.ct.candidates.profiles import PROFILES
 from napari_polypcad.ct.candidates.texture import ABSOLUTE_TEXTURE_FEATURES
 from napari_polypcad.ct.learning.examples import Examples
@@ -25,6 +25,7 @@ PAPER_SVM_WEIGHT = 2.0
 _MAX_SVM_ROWS = 16_000
 _DRAWN_BY_HARDNESS, _HARDNESS_SLOPE, _LEAST_CHANCE = 30, 0.6, 0.08  # rows below a logit of −5.6 are drawn less often
 _OUTLIER_SHARE = 0.001
+_FEWEST_PLAQUES = 100  # that outline a polyp well
 
 
 def blank_model(name: str, features: Sequence[str], examples: Examples) -> Model:
@@ -69,6 +70,8 @@ def fit_default(examples: Examples, seed: int) -> Model:
     """Boosted trees, a cost-sensitive SVM and a network that scores, and another that sizes."""
     # Absolute texture would learn the texture that the simulator invents.
     names = [name for name in examples.feature_names if name not in ABSOLUTE_TEXTURE_FEATURES]
+    if examples.columns[IS_PLAQUE][examples.is_polyp].sum() < _FEWEST_PLAQUES:
+        names.remove(IS_PLAQUE)  # the model then passes over plaques: a misjudged one swallows its neighbours
     model, is_polyp = blank_model("default", names, examples), examples.is_polyp
     x = model.standardise(examples.columns)
     trees, trees_bias = trees_term(x, is_polyp, seed, _TREES_WEIGHT)
