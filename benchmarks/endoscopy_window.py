@@ -82,7 +82,7 @@ def main(folder):
     timed(press("Space"), lambda: not widget.player.playing)
     wall, processor = (np.array(shown[-1]) - shown[0]) / (len(shown) - 1)
     print(f"{'Playing, with outlines':48} {1 / wall:.1f} frames a second, {1000 * processor:.0f} ms of processor each")
-    report("A step back in the clip", [timed(press("Left"), is_shown) for _ in range(30)])
+    report("A step back in the clip", [timed(press("Left"), is_shown) for _ in range(min(30, session.index))])
     report("Reopening the folder or the clip", [reopen(folder / name) for name in ("frames", "clip.mp4") * 2])
     viewer.close()
 

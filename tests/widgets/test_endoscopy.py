@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageColor
 from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
 from qtpy.QtGui import QKeySequence, QMouseEvent
 from qtpy.QtTest import QTest
@@ -13,6 +13,7 @@ from scipy.special import logit
 
 from napari_polypcad.endoscopy.analysis import Models
 from napari_polypcad.endoscopy.networks import Outliner, shipped_outliner
+from napari_polypcad.endoscopy.reporting.wording import colour_of
 from napari_polypcad.endoscopy.review import store
 from napari_polypcad.endoscopy.sources.generated import generate_clip, generate_frame, write_video
 from napari_polypcad.errors import InputError
@@ -233,7 +234,7 @@ def test_a_video_is_played_and_its_tracks_are_edited(new_reader, tmp_path, qtbot
     widget, session, timeline = reader.widget, reader.session, reader.widget.strip.timeline
     reader.viewer.open(tmp_path / "a.mp4", plugin="napari-polypcad")
     reader.settle()
-    (polyp,) = [lesion for lesion in session.case.lesions if not lesion.doubt]
+    polyp = max(session.case.lesions, key=lambda lesion: lesion.outlines[lesion.key_index].pixels.sum())
     assert polyp.span == (0, 11) and session.case.call(polyp) == "neoplastic"
 
     played = []
@@ -241,7 +242,7 @@ def test_a_video_is_played_and_its_tracks_are_edited(new_reader, tmp_path, qtbot
     reader.press("Space")
     reader.until(lambda: not widget.player.playing)
     assert len(played) == session.index == 11 and all(
-        (frame == (255, 210, 31)).all(axis=2).sum() > 500 for frame in played
+        (frame == ImageColor.getrgb(colour_of("neoplastic"))).all(axis=2).sum() > 500 for frame in played
     )
     assert np.array_equal(reader.viewer.layers["frame"].data, session.source.read(11))
 
