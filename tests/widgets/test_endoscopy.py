@@ -358,4 +358,5 @@ def test_the_sample_takes_the_canvas_from_the_ct_widget_and_gives_it_back(window
     reader.open(reader.session.source.path / "nothing")
     assert "no file" in reader.widget.messages.note.text() and len(reader.widget.library.batch.sources) == 5
     window.widget.take_stage()
+    window.settle()
     assert visible() == abdomen and not reader.widget.strip.isVisible()
