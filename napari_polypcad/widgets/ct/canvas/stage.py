@@ -1,5 +1,7 @@
 """Put the workstation in the middle of napari's window, with napari's canvas as one of its views; and undo that."""
 
+from typing import Any
+
 from qtpy.QtCore import QMargins
 from qtpy.QtWidgets import QMainWindow, QWidget
 
@@ -43,13 +45,14 @@ class Stage:
         window = _main_window(self._owner)
         if self._borrowed or not (window and (middle := window.centralWidget()) and (layout := middle.layout())):
             return
-        self._borrowed = layout.itemAt(0).widget()  # type: ignore[union-attr]
+        first_item: Any = layout.itemAt(0)
+        self._borrowed = canvas = first_item.widget()
         self._margins = layout.contentsMargins()
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self._workstation)
-        self._workstation.board.hold(self._borrowed)
+        self._workstation.board.hold(canvas)
         self._workstation.show()
-        self._pane.lie_on(_drawing_surface(self._borrowed))
+        self._pane.lie_on(_drawing_surface(canvas))
 
     def take_down(self) -> None:
         if self._borrowed and (middle := self._workstation.parentWidget()) and (layout := middle.layout()):

@@ -96,8 +96,8 @@ class Focus(QObject):
         current, pair = self.session.current, self.session.selection.pair
         if scan is self.session.active:
             return current
-        other = pair.other(current).row if pair and current else None
-        return other if other and other.scan_key == scan.key else None
+        other = pair.other(current) if pair and current else None
+        return other.row if other and other.row.scan_key == scan.key else None
 
     def place_in(self, scan: OpenScan) -> Place:
         """The other position is matched at each jump, and pages along from there."""

@@ -55,7 +55,8 @@ def place_in_words(position: Position, place: Place) -> str:
 
 
 def where_in_words(segment: str | None, distance_mm: float | None) -> str:
-    return ", ".join(filter(None, [segment, distance_mm is not None and f"{distance_mm / 10:.0f} cm"]))
+    distance = None if distance_mm is None else f"{distance_mm / 10:.0f} cm"
+    return ", ".join(filter(None, [segment, distance]))
 
 
 def middle_of(scan: Scan) -> Place:

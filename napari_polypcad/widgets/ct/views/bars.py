@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from html import escape
+from typing import Any
 
 import numpy as np
 from qtpy.QtCore import Qt
@@ -53,6 +54,13 @@ def _switch(text: str, tooltip: str, key_name: str, clicked: Callable[[], None])
     return control
 
 
+def _option(menu: QMenu, words: str, chosen: Callable[[], None]) -> Any:
+    """A menu item with a tick."""
+    action: Any = menu.addAction(words, chosen)
+    action.setCheckable(True)
+    return action
+
+
 class ToolBar(QWidget):
     def __init__(self, focus: Focus) -> None:
         super().__init__()
@@ -72,14 +80,12 @@ class ToolBar(QWidget):
         self.plane_choice = choice(PLANES, "The plane of the whole slices", partial(self._restyle, "read_plane"))
         self.plane_choice.setFixedWidth(96)
         more, menu = button("Show", "More ways to show things, and the mouse and keys", lambda: None), QMenu(self)
-        self.options = {name: menu.addAction(words, partial(self.flip, name)) for name, words in _MORE.items()}
+        self.options = {name: _option(menu, words, partial(self.flip, name)) for name, words in _MORE.items()}
         menu.addSeparator()
         self.overlay_planes = {
-            plane: menu.addAction(f"{plane} plane through the colon", partial(self._restyle, "overlay_plane", plane))
+            plane: _option(menu, f"{plane} plane through the colon", partial(self._restyle, "overlay_plane", plane))
             for plane in PLANES
         }
-        for action in (*self.options.values(), *self.overlay_planes.values()):
-            action.setCheckable(True)
         menu.addSeparator()
         menu.addAction("Mouse and keys…", self.show_help)
         more.setMenu(menu)

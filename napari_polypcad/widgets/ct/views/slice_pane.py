@@ -58,7 +58,8 @@ class FlatPane(Pane):
     def shows(self, scan: OpenScan, row: MarkRow) -> bool:
         view = self.view_of(scan)
         x, y = view.to_pixel(row.centre_lps_mm)
-        return 0 <= x < view.width and 0 <= y < view.height and abs(view.height_mm(row.centre_lps_mm)) < row.extent_mm
+        is_near = abs(view.height_mm(row.centre_lps_mm)) < row.extent_mm
+        return bool(is_near and 0 <= x < view.width and 0 <= y < view.height)
 
     def stretch_roi(self, scan: OpenScan, centre_xy: np.ndarray, rim_xy: np.ndarray) -> None:
         view = self.view_of(scan)
