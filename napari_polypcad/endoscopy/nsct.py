@@ -106,7 +106,7 @@ def responses(
     u, v = 2 * u, 2 * v[:, : shape[1] // 2 + 1]
     fans = _fan_pair(filters.directional, u, v, synthesis)
     quarters = [fan * turned for fan in fans for turned in _fan_pair(filters.directional, u - v, u + v, synthesis)]
-    wedges = tuple(np.array(each, dtype) for each in ([np.ones_like(fans[0])], fans, quarters))
+    wedges: tuple[np.ndarray, ...] = tuple(np.array(each, dtype) for each in ([np.ones_like(fans[0])], fans, quarters))
     return np.array([passed, *pyramid[::-1]], dtype), wedges
 
 

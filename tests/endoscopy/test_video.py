@@ -197,12 +197,10 @@ def test_a_search_can_be_cancelled(clip_path):
 def test_the_real_clip_has_its_polyp_followed(shared):
     boxes = json.loads((shared / "data/endoscopy/clip_boxes.json").read_text())["frames"]
     tracks = analyse_clip(Video(shared / "data/endoscopy/clip.mp4"), every=2).tracks
-    longest = max(tracks, key=lambda track: len(track.sightings))
-    inside = [
-        any(
-            x0 < seen.centre.real < x1 and y0 < seen.centre.imag < y1
-            for x0, y0, x1, y1 in (box["bbox"] for box in boxes[seen.index])
-        )
-        for seen in longest.sightings
-    ]
-    assert np.mean(inside) > 0.85 and len(inside) >= 8
+
+    def on_a_polyp(seen):
+        corners = (box["bbox"] for box in boxes[seen.index])
+        return any(x0 < seen.centre.real < x1 and y0 < seen.centre.imag < y1 for x0, y0, x1, y1 in corners)
+
+    most, *others = sorted((sum(map(on_a_polyp, track.sightings)) for track in tracks), reverse=True)
+    assert most >= 10 and sum(others) <= 2

@@ -92,13 +92,8 @@ def train_outlines(
     out: Annotated[Path | None, _out_option("network file", "endoscopy-outlines.onnx")] = None,
     epochs: Annotated[int, typer.Option(min=1, help="How many examples to draw from each frame.")] = 30,
     careful: Annotated[
-        bool | None,
-        typer.Option(
-            "--careful/--quick",
-            help="Train the large network and distil the small one from it, or train only the small one.",
-            show_default="careful if there is a GPU",
-        ),
-    ] = None,
+        bool, typer.Option("--careful", help="Train a large network for stills, and distil the small one from it.")
+    ] = False,
     hold_out: Annotated[
         list[str] | None, typer.Option(help="A group that is not trained on, but calibrates and scores the network.")
     ] = None,
@@ -115,8 +110,7 @@ def train_outlines(
         entries = _entries(data, masks, light, reviews)
         with _needing_extra("train", "Training outlines"):
             from napari_polypcad.endoscopy.learning.outlines.fitting import OutlineTraining, train_outliner
-            from napari_polypcad.endoscopy.learning.outlines.training import best_device
-        training = OutlineTraining(epochs, best_device().type == "cuda" if careful is None else careful, seed, bfloat16)
+        training = OutlineTraining(epochs, careful, seed, bfloat16)
         card = train_outliner(entries, out, training, hold_out=hold_out or (), resume=resume, progress=progress)
     typer.echo(json.dumps(card, indent=2))
     complain(f"The network is {out}.")

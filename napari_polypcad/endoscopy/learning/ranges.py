@@ -32,7 +32,7 @@ def write_ranges(frames: Iterable[LabelledFrame], path: Path) -> None:
     arrays = {}
     for name in ("alpha", "beta", "gfd"):
         by_class = [np.percentile([each[name] for each in own], RANGE_PERCENTILES, axis=0) for own in polyps.values()]
-        arrays[name] = np.moveaxis(by_class, 1, -1).astype(np.float32)
+        arrays[name] = np.moveaxis(np.array(by_class), 1, -1).astype(np.float32)
     header = {
         "classes": [NON_NEOPLASTIC, NEOPLASTIC],
         "polyps": [len(own) for own in polyps.values()],

@@ -14,7 +14,7 @@ from napari_polypcad.endoscopy.view.field import VIEW_SIDE_PX, View, resize
 DEFAULT_SENSITIVITY = 0.5
 LEAST_CONFIDENCE = 0.5
 """At the default sensitivity, an outline is listed if it is more likely a polyp than not."""
-SURE_CONFIDENCE = 0.7
+SURE_CONFIDENCE = 0.75
 """An outline below this is doubtful, and gets no class."""
 
 _SENSITIVITY_SPAN = 5.0  # in log-odds of the least confidence: 0.92 at sensitivity 0, and 0.08 at 1

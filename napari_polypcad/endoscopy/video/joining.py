@@ -7,7 +7,7 @@ import numpy as np
 from napari_polypcad.endoscopy.outlining.quality import whitened_features
 from napari_polypcad.endoscopy.video.camera import Pose
 from napari_polypcad.endoscopy.video.tracking import Look, Sighting, Trail, best_looks, displacement
-from napari_polypcad.endoscopy.view.crop import cut_crop
+from napari_polypcad.endoscopy.view.crop import CROP_PX, cut_crop
 from napari_polypcad.endoscopy.view.field import View
 
 LONGEST_ABSENCE_S = 6.0
@@ -37,7 +37,7 @@ class _Likeness:
         described = []
         for look in looks:
             crop = cut_crop(look.view, look.mask)
-            close_up = View(crop.rgb, crop.mask | crop.rgb.any(axis=2), (0, 0, *crop.mask.shape), crop.mask.shape)
+            close_up = View(crop.rgb, crop.mask | crop.rgb.any(axis=2), (0, 0, CROP_PX, CROP_PX), (CROP_PX, CROP_PX))
             polyp, whole = whitened_features(close_up), whitened_features(look.view)
             tint = np.log(crop.rgb[crop.tissue].mean(axis=0) + 1) - np.log(crop.rgb[crop.ring].mean(axis=0) + 1)
             described.append((polyp / np.linalg.norm(polyp), whole / np.linalg.norm(whole), tint - tint.mean()))

@@ -43,7 +43,7 @@ def has_leaked(look: Look, sightings: Sequence[Sighting]) -> bool:
     """Whether an outline has run over the mucosa: it covers most of the picture, or has swollen for a moment."""
     around = [seen.size for seen in sightings if abs(seen.seconds - look.sighting.seconds) <= _AROUND_S]
     share = np.count_nonzero(look.mask) / np.count_nonzero(look.view.inside)
-    return share > _WHOLE_PICTURE or look.sighting.size > _SWOLLEN * np.median(around)
+    return bool(share > _WHOLE_PICTURE or look.sighting.size > _SWOLLEN * np.median(around))
 
 
 def second_look(looks: Sequence[Look], sightings: Sequence[Sighting], models: Models) -> float:

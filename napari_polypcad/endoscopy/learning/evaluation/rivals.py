@@ -56,7 +56,8 @@ def contourlet_bands(plane: np.ndarray) -> list[np.ndarray]:
 
     A Laplacian pyramid with the 9-7 filters, and NSCT's directional filters, each band kept at its critical rate.
     """
-    nine_seven, bands = pywt.Wavelet("bior4.4"), []
+    nine_seven = pywt.Wavelet("bior4.4")
+    bands: list[np.ndarray] = []
     for splits in reversed(PAPER_DIRECTIONS):
         coarse = _smoothed(plane, nine_seven.dec_lo)[::2, ::2]
         spread = np.zeros_like(plane)

@@ -27,7 +27,7 @@ _STUDENT_EPOCHS = 2  # times the teacher's: a small network learns more slowly, 
 class OutlineTraining:
     epochs: int = 30
     """How many examples to draw from each frame."""
-    careful: bool = True
+    careful: bool = False
     """Train the careful network and distil the quick one from it; or else train only a quick one, which then looks
     at each still twice."""
     seed: int = 0

@@ -16,6 +16,7 @@ CAREFUL_ENCODER = "facebook/dinov2-small"
 QUICK_ENCODER = "timm/convnext_atto.d2_in1k"
 
 _PRIOR_LOGIT = -3.0  # about one pixel in twenty is polyp
+_STILLS_CALIBRATION, _VIDEO_CALIBRATION = (0.779, 1.778), (0.648, 1.376)  # the shipped networks', on PolypGen centre 2
 _DROP_PATH = 0.1
 _ATTO_WIDTHS, _ATTO_DEPTHS = [40, 80, 160, 320], [2, 2, 6, 2]
 _PYRAMID_WIDTHS = (24, 48, 64, 96)
@@ -81,7 +82,7 @@ class OutlineNetwork(nn.Module):
     encoder: Any
     encoder_name: str
     usual_calibration: tuple[float, float]
-    """As measured on PolypGen centres that such a network had not seen; see `scoring.Calibration`."""
+    """Stands in where no group is held out; see `scoring.Calibration`."""
     side_px: int
     encoder_rate: float
 
@@ -94,7 +95,7 @@ class CarefulNetwork(OutlineNetwork):
     """A vision transformer, whose tokens are unfolded to 4×4 cells and joined with the picture's own edges."""
 
     encoder_name = CAREFUL_ENCODER
-    usual_calibration = (1.0, 2.0)
+    usual_calibration = _STILLS_CALIBRATION  # not measured for this network: hold a group out
     side_px = 392
     encoder_rate = 1e-4
 
@@ -136,7 +137,7 @@ class QuickNetwork(OutlineNetwork):
     """A small ConvNeXt under a feature pyramid (Lin et al. 2017)."""
 
     encoder_name = QUICK_ENCODER
-    usual_calibration = (1.0, 2.0)
+    usual_calibration = _VIDEO_CALIBRATION
     side_px = 320
     encoder_rate = 6e-4
 
@@ -163,7 +164,7 @@ class TwoLooks(OutlineNetwork):
     """A trained quick network for stills: the mean of its usual look and a closer one at the picture turned round."""
 
     encoder_name = QUICK_ENCODER
-    usual_calibration = (1.0, 2.0)
+    usual_calibration = _STILLS_CALIBRATION
     side_px = 416
 
     def __init__(self, quick: QuickNetwork) -> None:

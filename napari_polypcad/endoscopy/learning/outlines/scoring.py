@@ -18,7 +18,8 @@ _FEWEST_OF_EACH = 10
 
 def dice(first: np.ndarray, second: np.ndarray) -> float:
     """Twice the shared area of two boolean masks, over the sum of their areas."""
-    return 2 * np.count_nonzero(first & second) / max(np.count_nonzero(first) + np.count_nonzero(second), 1)
+    areas = int(np.count_nonzero(first) + np.count_nonzero(second))
+    return 2 * int(np.count_nonzero(first & second)) / max(areas, 1)
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def summary(scores: Sequence[FrameScore]) -> dict[str, float | None]:
     dices = [score.dice for score in scores if score.dice is not None]
     found = [each for score in scores for each in score.found]
     marked = [score.marked for score in scores if score.dice is None]
-    shares = {"Dice": dices, "polyps found": found, "polyp-free frames marked": marked}
+    shares: dict[str, Sequence[float]] = {"Dice": dices, "polyps found": found, "polyp-free frames marked": marked}
     means = {name: round(float(np.mean(values)), 4) if values else None for name, values in shares.items()}
     return {"polyps": len(found), "polyp-free frames": len(marked), **means}
 
