@@ -1,6 +1,5 @@
-"""The user's data folder, and who is working in it."""
+"""The user's data folder."""
 
-import getpass
 import os
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,11 +19,6 @@ def made_data_folder() -> Path:
     folder = data_folder()
     folder.mkdir(mode=_OWNER_ONLY, parents=True, exist_ok=True)
     return folder
-
-
-def default_reader() -> str:
-    """The name under which verdicts are stored, unless the reader gives another."""
-    return os.environ.get("POLYPCAD_READER") or getpass.getuser()
 
 
 def now() -> str:

@@ -16,13 +16,13 @@ def _path() -> Path:
     return data_folder() / "reader.json"
 
 
-def current_reader() -> str:
-    """`POLYPCAD_READER`, or else the name last chosen in a window, or else the login name."""
+def current_reader(otherwise: str | None = None) -> str:
+    """`POLYPCAD_READER`, or else the name last chosen in a window, or else `otherwise`, or else the login name."""
     if name := os.environ.get("POLYPCAD_READER"):
         return name
     with suppress(InputError), reading_json(_path(), FORMAT, FORMAT_VERSION) as content:
         return str(content["name"])
-    return getpass.getuser()
+    return otherwise or getpass.getuser()
 
 
 def remember_reader(name: str) -> None:

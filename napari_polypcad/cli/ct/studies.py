@@ -68,8 +68,8 @@ def worklist(
     """List a folder's studies: which are searched, who has read them, and your category."""
     from napari_polypcad.ct.batch.worklist.searching import search_study
     from napari_polypcad.ct.batch.worklist.standing import Standing, standings
+    from napari_polypcad.ct.review.store import current_reader
     from napari_polypcad.documents.pages import Table
-    from napari_polypcad.storage.reader_name import current_reader
 
     with progress_bar() as progress:
         studies = _listed(paths, progress) or []

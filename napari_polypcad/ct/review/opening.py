@@ -21,7 +21,6 @@ from napari_polypcad.ct.scan import Scan
 from napari_polypcad.ct.settings import DEFAULTS, Settings
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
-from napari_polypcad.storage.reader_name import current_reader
 
 
 def cached_detection(record: ScanRecord) -> Detection | None:
@@ -111,7 +110,7 @@ def open_study(
         links = [change for other in others for change in store.linking(first, other)]
         changes, records = [*changes, *links], store.applied(records, links)
 
-    study = study_of(first, records, current_reader(), data)
+    study = study_of(first, records, store.current_reader(), data)
     more: list[Change] = []
     for record in study.records:
         if record.key not in data and (found := find_again(record, progress)):
@@ -133,7 +132,7 @@ def stored_studies(reader: str | None = None, among: Sequence[Sequence[ScanRecor
 
     `among` keeps to those of `store.outlines()`, in the order given.
     """
-    user, every = current_reader(), store.outlines()
+    user, every = store.current_reader(), store.outlines()
     unplaced = Counter(record.patient for group in every for record in group if not record.examination)
     for records in store.all_studies(every if among is None else among):
         own = Counter(record.patient for record in records if not record.examination)
@@ -147,7 +146,7 @@ def stored_study(scan_key: str, reader: str | None = None) -> Study | None:
     records = records_around([scan_key])
     if not records[scan_key].opened:
         return None
-    return reported_view(study_of(scan_key, records, current_reader(), {}), reader)
+    return reported_view(study_of(scan_key, records, store.current_reader(), {}), reader)
 
 
 def keep_search(scan: Scan, source: ScanSource | None, detection: Detection) -> None:

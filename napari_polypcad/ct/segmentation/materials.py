@@ -149,8 +149,9 @@ def _whole_levels(hu: np.ndarray, seeds: np.ndarray, down: int, across: int, alo
     return np.array([at for at, _ in queue])
 
 
-def _untagged_levels(volume: Volume, seeds: np.ndarray, gravity: Direction) -> np.ndarray:
-    if len(seeds) < _MIN_UNTAGGED_MM2:
+def _untagged_levels(volume: Volume, seeds: np.ndarray, gravity: Direction, ceiling_mm2: int) -> np.ndarray:
+    """No fluid lies on the ceiling, so what is level there shows how much flat wall passes for fluid in this scan."""
+    if len(seeds) < max(_MIN_UNTAGGED_MM2, ceiling_mm2):
         return np.empty((0, 3))
     steps = flat_step(volume.hu, gravity), *horizontal_steps(volume.hu, gravity)
     places = _whole_levels(volume.hu.ravel(), seeds, *steps)
@@ -203,7 +204,8 @@ def fit_materials(volume: Volume, rim: np.ndarray, *, fluid_hu: float | None = N
         gravity = volume.tagged_gravity or gravity
     places, values = levels[gravity]
     tagged = values > MIN_TAGGED_HU
-    untagged_lps_mm = _untagged_levels(volume, places[~tagged], gravity)
+    on_ceiling, _ = levels[-gravity[0], -gravity[1], -gravity[2]]
+    untagged_lps_mm = _untagged_levels(volume, places[~tagged], gravity, len(on_ceiling))
     enough_mm2 = max(_MIN_LEVEL_MM2 / 2, _MIN_TAGGED_SHARE * np.sum(~tagged))
     if fluid_hu is not None:
         tagged[:] = False

@@ -189,7 +189,7 @@ CHANGES = {
     "a size": lambda study: study.after(judging(study, 0, 0, caliper_mm=9.0)),
     "a shape": lambda study: study.after(judging(study, 0, 0, shape="flat")),
     "a segment": lambda study: study.after(judging(study, 0, 0, segment="cecum")),
-    "the borders": lambda study: study.after(changes.bordering(study.positions[0], [2, 4, 6, 60, 90])),
+    "the borders": lambda study: study.after(changes.bordering(study.positions[0], [0, 0, 0, 60, 90])),
     "an added polyp": with_added_polyp,
     "the wall": lambda study: with_detection(study, with_marks("supine", [7, 12], untagged_share=0.5)),
     "a position": lambda study: replace(both := study_with([7, 12], []), records=(*study.records, both.records[1])),

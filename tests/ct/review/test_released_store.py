@@ -16,7 +16,6 @@ from napari_polypcad.ct.review.marks import Verdict
 from napari_polypcad.ct.review.store import version_1
 from napari_polypcad.ct.review.store.exchange import import_reviews
 from napari_polypcad.ct.review.store.tables import SCHEMA
-from napari_polypcad.storage.reader_name import current_reader
 from tests.studies import dicom, opened, row
 
 NONE, POLYP, FALSE, UNSURE = Verdict
@@ -104,7 +103,7 @@ def test_a_lone_reader_finds_their_work_under_the_name_that_they_typed(released,
     with closing(sqlite3.connect(released / "home" / "reviews.sqlite")) as connection, connection:
         connection.execute("UPDATE mark_states SET state = replace(state, 'second reader', 'first reader')")
     monkeypatch.delenv("POLYPCAD_READER")
-    assert current_reader() == "first reader"
+    assert store.current_reader() == "first reader"
 
 
 @pytest.mark.parametrize("is_in_reach", [True, False])

@@ -11,7 +11,6 @@ from napari_polypcad.ct.review.opening import stored_studies
 from napari_polypcad.ct.review.store import ScanRecord
 from napari_polypcad.ct.review.study import Study
 from napari_polypcad.progress import Progress, silent
-from napari_polypcad.storage.reader_name import current_reader
 
 Records = Sequence[ScanRecord]
 """Those of one stored study."""
@@ -49,7 +48,7 @@ def stored_among(listed: Sequence[ListedStudy] | None, progress: Progress = sile
         # Two listed studies, such as a folder and its conversion, may be one stored study.
         outlines = list({own[0].key: own for parts in matched(listed, outlines).values() for own in parts}.values())
     # With no reader named, a study that several have read would come with a consensus filled in.
-    for done, study in enumerate(stored_studies(current_reader(), outlines)):
+    for done, study in enumerate(stored_studies(store.current_reader(), outlines)):
         progress(f"{done} of {len(outlines)} studies", done / len(outlines))
         yield study
 

@@ -3,6 +3,7 @@
 from napari_polypcad.ct.review.store.access import (
     all_studies,
     change_stamps,
+    current_reader,
     load,
     load_coverage,
     load_studies,
@@ -40,6 +41,7 @@ __all__ = [
     "all_studies",
     "applied",
     "change_stamps",
+    "current_reader",
     "linking",
     "load",
     "load_coverage",

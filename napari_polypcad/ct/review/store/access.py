@@ -18,6 +18,7 @@ from napari_polypcad.ct.review.store.records import (
 )
 from napari_polypcad.ct.review.store.tables import NO_SCAN, SCHEMA, described, read_record, storable, write_changes
 from napari_polypcad.errors import InputError
+from napari_polypcad.storage import reader_name
 from napari_polypcad.storage.database import snapshot, transaction
 
 _STUDIES_A_READ = 50
@@ -119,6 +120,11 @@ def preferences() -> dict[str, Any]:
 
 def set_preference(name: str, value: Any) -> None:
     save([Statement(NO_SCAN, SHARED, name, value)])
+
+
+def current_reader() -> str:
+    """Until a name is chosen, the only reader of a store of release 0.1.0 goes on under the one that they typed."""
+    return reader_name.current_reader(otherwise=preferences().get("reader"))
 
 
 def save_coverage(key: str, reader: str, seen: bytes) -> None:

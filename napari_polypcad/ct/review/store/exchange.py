@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from napari_polypcad.ct.review.marks import CONSENSUS, Mark, Verdict
 from napari_polypcad.ct.review.rows import place_id
 from napari_polypcad.ct.review.store import version_1
-from napari_polypcad.ct.review.store.access import load
+from napari_polypcad.ct.review.store.access import current_reader, load
 from napari_polypcad.ct.review.store.records import SAME_STUDY, SHARED, ScanRecord, applied, linking
 from napari_polypcad.ct.review.store.tables import SCHEMA, read_record, write_difference
 from napari_polypcad.errors import InputError
@@ -21,7 +21,6 @@ from napari_polypcad.storage.archive import reading_json
 from napari_polypcad.storage.database import transaction
 from napari_polypcad.storage.files import replacing
 from napari_polypcad.storage.home import now
-from napari_polypcad.storage.reader_name import current_reader
 from napari_polypcad.storage.tables import number, read_table, write_table
 
 FORMAT, FORMAT_VERSION = "polypcad reviews", 2

@@ -7,7 +7,7 @@ from typing import Any
 
 from napari_polypcad.ct.review.marks import Mark
 from napari_polypcad.ct.review.store.records import SHARED, Change, ScanRecord, Statement, applied, linking
-from napari_polypcad.storage.home import default_reader
+from napari_polypcad.storage.reader_name import current_reader
 
 _PLACEHOLDER_MM = 6.0
 """What 0.1.0 stored as the size of an added polyp."""
@@ -23,7 +23,7 @@ def without_placeholder(mark: Mark) -> Mark:
 def upgraded_mark(state: Mapping[str, Any]) -> Mark:
     """From one state of a mark, as JSON."""
     partners = [state["partner"]] if state.get("partner") else []
-    mark = Mark.model_validate({**state, "partners": partners, "reader": state.get("reader") or default_reader()})
+    mark = Mark.model_validate({**state, "partners": partners, "reader": state.get("reader") or current_reader()})
     return without_placeholder(mark)
 
 
@@ -74,7 +74,7 @@ def upgraded_facts(key: str, facts: Mapping[str, Any]) -> list[Change]:
         if name == "partner":
             changes += linking(key, value)
         elif name == "category" and value:
-            changes.append(Statement(key, value["reader"] or default_reader(), name, value, since := value["time"]))
+            changes.append(Statement(key, value["reader"] or current_reader(), name, value, since := value["time"]))
         else:
             changes.append(Statement(key, SHARED, name, value, since))
     return changes

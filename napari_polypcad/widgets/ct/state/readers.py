@@ -27,7 +27,7 @@ _SAVE_TIME_EVERY_S = 20.0
 
 def _stored_choices() -> dict[str, Any]:
     with suppress(InputError):  # opening a scan will say what is wrong with the store
-        return store.preferences()
+        return {**store.preferences(), "reader": store.current_reader()}
     return {}
 
 
@@ -52,6 +52,7 @@ class Readers(QObject):
         session.run_on_store(_stored_choices, self._take_choices)
 
     def _take_choices(self, stored: dict[str, Any]) -> None:
+        self.name = stored.get("reader", self.name)
         self.is_second_reader = bool(stored.get("second reader"))
         self._show()
 

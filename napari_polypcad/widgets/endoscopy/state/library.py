@@ -17,7 +17,7 @@ from napari_polypcad.endoscopy.review.searches import Search, recall, search
 from napari_polypcad.errors import Cancelled
 from napari_polypcad.parallel.threads import ordered_map
 from napari_polypcad.progress import Progress, silent
-from napari_polypcad.storage.home import default_reader
+from napari_polypcad.storage.reader_name import current_reader
 from napari_polypcad.widgets.jobs import Worker, failure_message
 
 _AHEAD = (1, 2, 3, -1, *range(4, 13))  # the frames that are searched before the reader gets there
@@ -39,7 +39,7 @@ class Library(QObject):
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self.batch, self.viewpoint = Batch(), Viewpoint(default_reader())
+        self.batch, self.viewpoint = Batch(), Viewpoint(current_reader())
         self.models: Models | None = None
         self.cases: dict[int, Case] = {}
         self.errors: dict[int, str] = {}
