@@ -239,7 +239,8 @@ def test_workers_pass_on_errors_ignore_prints_and_end_what_hangs():
 @pytest.mark.parametrize("stop", ["SIGTERM", "SIGINT", "SIGKILL"])
 def test_no_worker_outlives_its_command(stop):
     script = """if True:
-        import os, time
+        import os, signal, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has background jobs ignore it
         from napari_polypcad.cli.console import progress_bar
         from napari_polypcad.parallel.cohort import Runner
         with progress_bar():

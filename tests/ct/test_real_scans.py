@@ -97,7 +97,7 @@ def test_an_ordinary_abdomen_is_called_no_colonography(searched):
 def test_polyps_planted_in_a_real_wall_are_flagged(shared):
     (source,) = find_scans(shared / "data/ct/b_prone.nii.gz")
     made = CaseMaker(Truth(source), 2024).make(0)
-    wanted = [polyp for polyp in made.known if polyp.size_mm >= 6 and polyp.kind in ("sessile", "stalked", "mass")]
+    wanted = [polyp for polyp in made.planted if polyp.size_mm >= 6 and polyp.kind in ("sessile", "stalked", "mass")]
     gaps = gaps_mm([polyp.centre_lps_mm for polyp in wanted], flagged(made.pipeline.run()))
     assert len(wanted) > 30
     assert np.mean(gaps < [polyp.size_mm / 2 + 3 for polyp in wanted]) > 0.95

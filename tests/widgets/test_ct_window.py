@@ -112,7 +112,7 @@ def test_the_canvas_is_no_mirror_image_and_the_pane_on_it_knows_where_things_are
     ]:
         viewer.dims.ndisplay, viewer.dims.order = ndisplay, order
         window.settle()
-        points = window.widget.focus.crosshair + 40 * np.array([(0, 0, 0), TOWARDS[right], TOWARDS[top]])
+        points = window.widget.focus.crosshair + 25 * np.array([(0, 0, 0), TOWARDS[right], TOWARDS[top]])
         probes.data = points[:, ::-1]
         picture = viewer.screenshot(flash=False)[..., :3].astype(int)
         found = np.array([np.argwhere(np.abs(picture - rgb).max(axis=2) < 20).mean(axis=0) for rgb in colours.values()])

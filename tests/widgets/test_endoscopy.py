@@ -332,8 +332,11 @@ def test_retraining_switches_only_on_request(new_reader, tmp_path):
     shipped, before = widget.library.models.name, reader.session.case.prediction(reader.session.lesion).p_neoplastic
     reader.press(*["1", "Return", "2", "Return"] * 3)  # the opposite of what the model says
     reader.settle()
+    failures = []
+    panel.worker.failed.connect(failures.append)
     panel.retrain.click()
-    reader.until(lambda: panel.question)
+    reader.until(lambda: panel.question or failures)
+    assert not failures
     assert "6 polyps in 6 groups" in panel.question.text() and widget.library.models.name == shipped
     panel.question.button(QMessageBox.StandardButton.Yes).click()
     reader.settle()

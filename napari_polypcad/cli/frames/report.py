@@ -8,7 +8,6 @@ import typer
 from napari_polypcad.cli.console import UNUSABLE_INPUT, complain, progress_bar
 from napari_polypcad.errors import InputError
 from napari_polypcad.storage.files import check_output, unused
-from napari_polypcad.storage.reader_name import current_reader
 
 
 def report_examination(
@@ -24,6 +23,7 @@ def report_examination(
     from napari_polypcad.endoscopy.review.cases import Viewpoint
     from napari_polypcad.endoscopy.review.preferences import load_preferences, visited_paths
     from napari_polypcad.endoscopy.sources.finding import find_sources
+    from napari_polypcad.storage.reader_name import current_reader
 
     with progress_bar() as progress:
         targets = out or ([] if as_json else [unused(Path("report.html"))])

@@ -71,6 +71,16 @@ class Labelling(QObject):
         for position in list(self.waiting):
             self.session.library.load_now(position)
 
+    def _is_labelled_ahead(self) -> bool:
+        """Whether the reader gave their own class before the picture came. The result may have come before either."""
+        session = self.session
+        if session.position in self.waiting:
+            return True
+        case = session.case
+        if case is None or case.is_clip or session.pixels is not None:
+            return False
+        return any(lesion.label for lesion in case.lesions)
+
     def accept(self) -> None:
         """Take the model's class where the reader gave none, and go on.
 
@@ -80,7 +90,7 @@ class Labelling(QObject):
         session.finishing.emit()
         if session.source is None:
             return
-        if session.position in self.waiting:  # the reader has given their own class
+        if self._is_labelled_ahead():
             session.next_unreviewed()
             return
         if not (case := session.case) or session.pixels is None or not (case.search.done or session.lesion):
