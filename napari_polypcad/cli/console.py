@@ -22,23 +22,16 @@ def complain(sentence: str) -> None:
 
 
 @contextmanager
-def exiting_on_bad_input() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        complain(str(error))
-        raise typer.Exit(UNUSABLE_INPUT) from None
-
-
-@contextmanager
 def ending_in_a_sentence() -> Iterator[None]:
     """Around every command. With POLYPCAD_TRACEBACK set, an internal error shows its traceback, values and all."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # Windows redirects in cp1252, and file names need not be UTF-8
             stream.reconfigure(errors="backslashreplace")
     try:
-        with exiting_on_bad_input():
-            yield
+        yield
+    except InputError as error:
+        complain(str(error))
+        raise typer.Exit(UNUSABLE_INPUT) from None
     except (typer.Exit, typer.Abort, typer.BadParameter, BrokenPipeError):
         raise
     except Exception as error:
