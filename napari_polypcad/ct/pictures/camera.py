@@ -1,6 +1,7 @@
 """Cameras inside the lumen, in patient coordinates."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -38,10 +39,14 @@ class Camera:
         forward = unit(target - eye)
         return cls(eye, forward, _upright(forward, up), view_angle_deg)
 
+    @cached_property
+    def right(self) -> np.ndarray:
+        return np.cross(self.forward, self.up)
+
     def steps(self, width: int, height: int) -> np.ndarray:
         """Rows: the ray through the first pixel, and its change a pixel rightwards and a pixel downwards."""
         pitch = 2 * np.tan(np.radians(self.view_angle_deg) / 2) / min(width, height)
-        right, down = pitch * np.cross(self.forward, self.up), -pitch * self.up
+        right, down = pitch * self.right, -pitch * self.up
         return np.array([self.forward - right * (width - 1) / 2 - down * (height - 1) / 2, right, down])
 
     def project(self, lps_mm: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -50,7 +55,7 @@ class Camera:
         return along[:, 1:] / np.where(along[:, :1] > 1e-6, along[:, :1], np.nan)
 
     def turned(self, right_deg: float, down_deg: float) -> "Camera":
-        turn = Rotation.from_rotvec(-right_deg * self.up - down_deg * np.cross(self.forward, self.up), degrees=True)
+        turn = Rotation.from_rotvec(-right_deg * self.up - down_deg * self.right, degrees=True)
         return Camera(self.eye, turn.apply(self.forward), turn.apply(self.up), self.view_angle_deg)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -69,6 +70,19 @@ class Tint:
     strength: float
     has_border: bool = True
 
+    @cached_property
+    def reached(self) -> np.ndarray:
+        """The cells with a corner that is over half covered."""
+        reached = self.cover > 255 / 2
+        for axis in range(3):
+            along = np.moveaxis(reached, axis, 0)
+            along[:-1] |= along[1:]
+        return reached
+
+    @cached_property
+    def is_blank(self) -> bool:
+        return not self.reached.any()
+
 
 def tints_of(point_sets: Sequence[tuple[np.ndarray, RGB]], strength: float) -> list[Tint]:
     """Tints with smooth borders for sets of the wall's vertices. Where two sets meet, each keeps its own side."""
@@ -115,7 +129,9 @@ def paint(view: InsideView, *, beneath: Scan | None = None, tints: Sequence[Tint
         _paint_attenuation(view, beneath, rgb)
     steps = _array_steps(view.camera, *view.depth.shape[::-1])
     for tint in tints:
-        placed = tint.cover, tint.grid.to_index(view.camera.eye), steps, tint.grid.spacing_mm[0]
+        if tint.is_blank:
+            continue
+        placed = tint.cover, tint.reached, tint.grid.to_index(view.camera.eye), steps, tint.grid.spacing_mm[0]
         look_of = np.array(tint.colour, float), tint.strength, _BORDER_STRENGTH if tint.has_border else 0.0
         in_threads(rays.tint, len(rgb), *placed, view.depth, view.light, *look_of, rgb)
     return rgb

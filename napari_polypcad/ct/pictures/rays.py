@@ -1,8 +1,8 @@
 """The kernels that draw the wall from inside.
 
-Rays are first cast through every fourth pixel. Where the four corners of such a block hit the wall close together,
-the block is interpolated, since the 1 mm grid holds no finer detail. Elsewhere, at edges and far away, each pixel
-gets its own ray, which starts just short of the nearest wall that the neighbouring blocks met.
+Rays are first cast through every fourth pixel, and the picture is then doubled twice. A new pixel whose neighbours hit
+the wall close together is interpolated, since the 1 mm grid holds no finer detail. Elsewhere, at edges and far away, it
+gets its own ray, which starts just short of the nearest wall that the first rays around it met.
 """
 
 import numpy as np
@@ -98,51 +98,60 @@ def _cast_corners(
 
 
 @inlined
-def _between(grid: np.ndarray, j: int, i: int, down: float, right: float) -> float:
-    top, bottom = grid[j, i] + (grid[j, i + 1] - grid[j, i]) * right, grid[j + 1, i] * (1 - right)
-    return top + (bottom + grid[j + 1, i + 1] * right - top) * down
-
-
-@inlined
-def _spread(grid: np.ndarray, j: int, i: int) -> float:
-    a, b, c, d = grid[j, i], grid[j, i + 1], grid[j + 1, i], grid[j + 1, i + 1]
-    return max(a, b, c, d) - min(a, b, c, d)
+def _mean_and_spread(grid: np.ndarray, above: int, below: int, left: int, right: int) -> tuple[float, float]:
+    # Unsigned indices spare numba the test for negative ones.
+    j, k, i, m = np.uint32(above), np.uint32(below), np.uint32(left), np.uint32(right)
+    a, b, c, d = grid[j, i], grid[j, m], grid[k, i], grid[k, m]
+    return 0.25 * (a + b + c + d), max(a, b, c, d) - min(a, b, c, d)
 
 
 @kernel
-def _fill_blocks(
+def _double(
     start: int,
     stop: int,
     field: np.ndarray,
     level: float,
     eye: np.ndarray,
     steps: np.ndarray,
-    corners: np.ndarray,
-    depth: np.ndarray,
-    light: np.ndarray,
+    head_starts: np.ndarray,
+    stride: int,
+    coarse: np.ndarray,
+    fine: np.ndarray,
 ) -> None:
-    """`corners` holds, for each block's corner: depth, facing, the least depth near by, and the mean depth near by."""
-    reaches, facings, nearest, surroundings = corners[0], corners[1], corners[2], corners[3]
-    block_angle = _BLOCK * np.sqrt((steps[1] ** 2).sum())
-    for j in range(start, stop):
-        for i in range(corners.shape[2] - 1):
-            is_smooth = (
-                _spread(reaches, j, i) + block_angle * reaches[j, i] < _SMOOTH_WITHIN_MM
-                and _spread(facings, j, i) < _SMOOTH_WITHIN_FACING
-            )
-            head_start = max(min(nearest[j, i], nearest[j + 1, i + 1], _FAR_MM) - _HEAD_START_MM, 0.0)
-            for row in range(_BLOCK * j, min(_BLOCK * (j + 1), depth.shape[0])):
-                for column in range(_BLOCK * i, min(_BLOCK * (i + 1), depth.shape[1])):
-                    down, right = row / _BLOCK - j, column / _BLOCK - i
-                    if is_smooth:
-                        reach, facing = _between(reaches, j, i, down, right), _between(facings, j, i, down, right)
-                    else:
-                        dz, dy, dx = _ray(steps, row, column)
-                        reach, facing = _trace(field, level, eye, dz, dy, dx, head_start)
-                    behind = 1 - _between(surroundings, j, i, down, right) / (reach + 1e-3)
-                    shadow = 1 - _SHADOW_DEPTH * min(max(behind, -0.05), 0.4)
-                    lit = facing * shadow / (1 + (reach / _HALF_LIGHT_AT_MM) ** 2)
-                    depth[row, column], light[row, column] = reach, min(255 * lit, 255.0)
+    """Fill `fine`, which has the depth and facing of every `stride`th pixel, from `coarse`, with half as many."""
+    gap_angle = 2 * stride * np.sqrt((steps[1] ** 2).sum())
+    for row in range(start, stop):
+        above, below = row // 2, (row + 1) // 2
+        for column in range(fine.shape[2]):
+            left, right = column // 2, (column + 1) // 2
+            reach, reach_spread = _mean_and_spread(coarse[0], above, below, left, right)
+            facing, facing_spread = _mean_and_spread(coarse[1], above, below, left, right)
+            is_known = above == below and left == right
+            is_smooth = reach_spread + gap_angle * reach < _SMOOTH_WITHIN_MM and facing_spread < _SMOOTH_WITHIN_FACING
+            if not (is_known or is_smooth):
+                dz, dy, dx = _ray(steps, stride * row, stride * column)
+                head_start = head_starts[stride * row // _BLOCK, stride * column // _BLOCK]
+                reach, facing = _trace(field, level, eye, dz, dy, dx, np.float64(head_start))
+            fine[0, row, column], fine[1, row, column] = reach, facing
+
+
+@kernel
+def _light(start: int, stop: int, hits: np.ndarray, surroundings: np.ndarray, light: np.ndarray) -> None:
+    """From each pixel's depth and facing, and the mean depth around every `_BLOCK`th."""
+    around = np.empty(_BLOCK * (surroundings.shape[1] - 1), np.float32)
+    for row in range(start, stop):
+        j, down = row // _BLOCK, row % _BLOCK / _BLOCK
+        for i in range(surroundings.shape[1] - 1):
+            left = surroundings[j, i] * (1 - down) + surroundings[j + 1, i] * down
+            right = surroundings[j, i + 1] * (1 - down) + surroundings[j + 1, i + 1] * down
+            for step in range(_BLOCK):
+                around[_BLOCK * i + step] = left + (right - left) * step / _BLOCK
+        reaches, facings, lights = hits[0, row], hits[1, row], light[row]
+        for column in range(len(lights)):
+            behind = 1 - around[column] / (reaches[column] + 1e-3)
+            shadow = 1 - _SHADOW_DEPTH * min(max(behind, -0.05), 0.4)
+            lit = facings[column] * shadow / (1 + (reaches[column] / _HALF_LIGHT_AT_MM) ** 2)
+            lights[column] = min(255 * lit, 255.0)
 
 
 @kernel
@@ -165,14 +174,19 @@ def render(
     field: np.ndarray, level: float, eye: np.ndarray, steps: np.ndarray, width: int, height: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The depth in mm and the light, as uint8, of each pixel. `eye` and `steps` (`Camera.steps`) are in array order."""
-    corners = np.empty((4, (height - 1) // _BLOCK + 2, (width - 1) // _BLOCK + 2), np.float32)
-    in_threads(_cast_corners, corners.shape[1], field, level, eye, steps, corners)
-    ndimage.minimum_filter(corners[0], 3, output=corners[2])
+    hits = np.empty((2, (height - 1) // _BLOCK + 2, (width - 1) // _BLOCK + 2), np.float32)
+    in_threads(_cast_corners, hits.shape[1], field, level, eye, steps, hits)
+    # A block's own four corners, and those of the blocks around it.
+    nearest = ndimage.minimum_filter(hits[0], 4, origin=-1)
+    head_starts = np.clip(nearest, _HEAD_START_MM, _FAR_MM) - _HEAD_START_MM
     # The mean of the inverse depth favours what is near, so a far opening casts no glow on the wall around it.
-    nearness = 1 / np.clip(corners[0], 1, _FAR_MM)
-    corners[3] = 1 / ndimage.gaussian_filter(nearness, _SHADOW_SHARE * min(nearness.shape), truncate=2.5)
-    depth, light = np.empty((height, width), np.float32), np.empty((height, width), np.uint8)
-    in_threads(_fill_blocks, corners.shape[1] - 1, field, level, eye, steps, corners, depth, light)
+    nearness = 1 / np.clip(hits[0], 1, _FAR_MM)
+    surroundings = 1 / ndimage.gaussian_filter(nearness, _SHADOW_SHARE * min(nearness.shape), truncate=2.5)
+    for stride in (_BLOCK // 2, 1):
+        coarse, hits = hits, np.empty((2, 2 * hits.shape[1] - 1, 2 * hits.shape[2] - 1), np.float32)
+        in_threads(_double, hits.shape[1], field, level, eye, steps, head_starts, stride, coarse, hits)
+    depth, light = hits[0, :height, :width].copy(), np.empty((height, width), np.uint8)
+    in_threads(_light, height, hits, surroundings, light)
     return depth, _soften_edges(depth, light)
 
 
@@ -181,6 +195,7 @@ def tint(
     start: int,
     stop: int,
     cover: np.ndarray,
+    reached: np.ndarray,
     eye: np.ndarray,
     steps: np.ndarray,
     cell_mm: float,
@@ -191,13 +206,17 @@ def tint(
     border: float,
     rgb: np.ndarray,
 ) -> None:
-    """Colours the wall where the volume `cover`, from 0 to 255, is over half; more strongly along the border."""
+    """Colours the wall where the volume `cover`, from 0 to 255, is over half; more strongly along the border.
+
+    It can be so only in the cells that are `reached`.
+    """
     for row in range(start, stop):
         for column in range(depth.shape[1]):
             dz, dy, dx = _ray(steps, row, column)
             reach = depth[row, column] / cell_mm
             z, y, x = eye[0] + reach * dz, eye[1] + reach * dy, eye[2] + reach * dx
-            if 0 <= z < cover.shape[0] - 1 and 0 <= y < cover.shape[1] - 1 and 0 <= x < cover.shape[2] - 1:
+            is_within = 0 <= z < cover.shape[0] - 1 and 0 <= y < cover.shape[1] - 1 and 0 <= x < cover.shape[2] - 1
+            if is_within and reached[np.uint32(z), np.uint32(y), np.uint32(x)]:
                 excess = sample(cover, z, y, x) / 255 - 0.5
                 if excess > 0:
                     share = min(excess / 0.03, 1.0) * max(strength, border - 4 * excess)

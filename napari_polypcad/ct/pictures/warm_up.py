@@ -10,6 +10,8 @@ from napari_polypcad.ct.pictures.surfaces import patch_and_ring
 from napari_polypcad.ct.pipeline import Detection
 from napari_polypcad.ct.scan import Scan
 
+_POINTS_OF_A_TINT = 9  # fewer would colour nothing
+
 
 def warm_up(scan: Scan, detection: Detection | None) -> None:
     """Draw a tiny picture of each kind."""
@@ -18,7 +20,7 @@ def warm_up(scan: Scan, detection: Detection | None) -> None:
     if detection:
         wall, points = detection.wall, detection.centreline.points_lps_mm
         view = look(wall, Camera.facing(points[0], points[-1], 90), 4, 4)
-        paint(view, beneath=scan, tints=tints_of([(points[:1], PATCH_RGB)], 1.0))
+        paint(view, beneath=scan, tints=tints_of([(points[:1].repeat(_POINTS_OF_A_TINT, 0), PATCH_RGB)], 1.0))
         camera_on(wall, points[0], wall.way_out(points[0]), 10.0)
         detection.centreline.distance_mm(points[0])
         for candidate in detection.candidates[:1]:

@@ -1,6 +1,7 @@
 """The view from inside the lumen."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from qtpy.QtCore import QRectF
@@ -135,9 +136,9 @@ class InsidePane(Pane):
     def marks_in_frame(self, scan: OpenScan, view: InsideView) -> list[tuple[MarkRow, bool]]:
         """The marks in the picture, each with whether it is in sight. Of the hidden ones, only those close by."""
         framed, station_mm = [], self.focus.place_in(scan).station_mm
-        for row in self.focus.marks_in(scan):
-            if np.isnan(view.clearance_mm(row.centre_lps_mm[None])).all():
-                continue
+        rows = self.focus.marks_in(scan)
+        is_framed = ~np.isnan(view.clearance_mm(np.reshape([row.centre_lps_mm for row in rows], (-1, 3))))
+        for row in compress(rows, is_framed):
             surface = (
                 row.candidate.patch_lps_mm if row.candidate else row.centre_lps_mm + np.outer([0, 1, 2], row.axis_lps)
             )
