@@ -15,13 +15,11 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from napari.layers import Layer
 from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
 from napari_polypcad.ct.pictures.inside import look, paint
 from napari_polypcad.ct.review.marks import Verdict
-from napari_polypcad.widgets.ct.reader import Loaded, ct_layers
 from napari_polypcad.widgets.ct.state.display import Layout
 from napari_polypcad.widgets.launch import open_viewer
 
@@ -38,6 +36,7 @@ class Bench:
         self.session, self.focus, self.board = self.widget.session, self.widget.focus, self.widget.board
         self.longest_block = 0.0
         self.rest()
+        self.sources = [scan.source for scan in self.session.scans]
         self.session.declare_one_patient()
         self.session.searches.detect_unsearched()
         self.rest()
@@ -80,10 +79,7 @@ class Bench:
 
     def open(self, scans):
         """As the Open menu does, once the files have been read."""
-        for layer in ct_layers(self.viewer):
-            self.viewer.layers.remove(layer)
-        for scan in scans:
-            self.viewer.add_layer(Layer.create(*Loaded(replace(scan), "scan").layer_data()))
+        self.widget.scan_bar.open_sources(self.sources[: len(scans)], scans)
 
 
 def review(bench):

@@ -1,5 +1,6 @@
 """Versioned files: JSON, or plain arrays with a JSON header in an `.npz`. Never pickle."""
 
+import io
 import json
 import zipfile
 import zlib
@@ -55,8 +56,12 @@ def naming_damage(path: Path, kind: str) -> Iterator[None]:
 def reading_archive(path: Path, kind: str, version: int) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
     """Yield the header and arrays. A key that the caller finds missing is reported as damage too."""
     with naming_damage(path, kind):
-        with path.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
-            arrays = dict(stored)
+        # Each array in one read: `np.load` takes hundreds, and after each waits its turn with a busy window.
+        with zipfile.ZipFile(path) as stored:
+            arrays = {
+                name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(stored.read(name)), allow_pickle=False)
+                for name in stored.namelist()
+            }
         header = json.loads(arrays.pop("header").tobytes())
         check_format(path.name, header, kind, version)
         yield header, arrays

@@ -210,6 +210,17 @@ def test_a_run_stops_and_shows_nothing(new_window, tmp_path, endless_run, last_e
         assert window.session.active is None or window.session.active.detection is None
 
 
+def test_the_next_scan_takes_over_the_layer_with_its_own_voxels_and_place(window, tmp_path):
+    first, layer = window.session.active.scan, window.widget.layers.active_ct()
+    moved = Scan(first.hu[2:-2] + np.int16(3), first.grid.shifted([40, -30, 20]))
+    window.open(save_nifti(tmp_path / "prone.nii", moved))
+    assert window.widget.layers.active_ct() is layer and layer.name == "prone.nii"
+    np.testing.assert_array_equal(layer.data, moved.hu)
+    np.testing.assert_allclose(layer.data_to_world((5, 6, 7))[::-1], moved.grid.to_lps((5, 6, 7)), atol=1e-3)
+    row = window.session.current
+    np.testing.assert_allclose(window.viewer.layers["CT plane"].vertices[:, 1], row.centre_lps_mm[1], atol=0.01)
+
+
 def test_scans_that_were_replaced_are_freed(new_window, tmp_path):
     window, scan, alive = new_window(), small_colon()[0], []
     for number in range(3):

@@ -21,7 +21,7 @@ _SIZE_SLACK_MM, _MAX_LOG_SIZE_RATIO = 2.0, 0.45  # partners may differ as much a
 _NO_PAIR = 1e3
 _LINKS_IN_MEMORY = 8
 
-_linked = lru_cache(_LINKS_IN_MEMORY)(link_centrelines)
+remembered_link = lru_cache(_LINKS_IN_MEMORY)(link_centrelines)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +182,9 @@ def grouped(sightings: Sequence[Sighting], pairs: Iterable[Pair]) -> list[tuple[
 
 def link_between(one: Position, other: Position) -> Link | None:
     """From stations of one position's centreline to the other's; None unless both detections are in memory."""
-    return _linked(one.detection.centreline, other.detection.centreline) if one.detection and other.detection else None
+    if one.detection and other.detection:
+        return remembered_link(one.detection.centreline, other.detection.centreline)
+    return None
 
 
 def gap_along_colon_mm(one: Sighting, other: Sighting) -> float | None:

@@ -57,6 +57,14 @@ class Loaded:
         }
         return self.scan.hu, options, "image"
 
+    def refill(self, layer: Image) -> None:
+        """Make another scan's layer this one's."""
+        hu, options, _ = self.layer_data()
+        layer.visible = False
+        layer.data = hu
+        for name in ("name", "scale", "translate", "metadata"):
+            setattr(layer, name, options[name])
+
 
 def ct_layers(viewer: napari.Viewer) -> list[Image]:
     return [layer for layer in viewer.layers if METADATA_KEY in layer.metadata]

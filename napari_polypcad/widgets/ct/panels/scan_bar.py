@@ -157,18 +157,23 @@ class ScanBar(QWidget):
         self.reader.start(load, done)
 
     def _replace_layers(self, loaded: list[Loaded], keep: Loaded | None) -> None:
-        """napari takes a while over its layers, so the reviews are fetched meanwhile."""
+        """napari takes most of a second to replace a layer, so old ones are refilled. Reviews are fetched meanwhile."""
         kept = [scan for scan in self.session.scans if scan.loaded is keep]
         self._fetch(loaded, kept)
-        for layer in ct_layers(self.viewer):
-            if layer.metadata[METADATA_KEY] not in [scan.loaded for scan in kept]:
-                self.viewer.layers.remove(layer)
+        if kept != self.session.scans:
+            self.session.set_scans(kept)  # first, so that no old mark is ever shown on a new scan
+        spare = [layer for layer in ct_layers(self.viewer) if not (kept and layer.metadata[METADATA_KEY] is keep)]
+        refillable = [layer for layer in spare if layer.source.path is None]  # a dropped one names its file for good
         for each in loaded:
-            self.viewer.add_layer(Layer.create(*each.layer_data()))
+            if refillable:
+                spare.remove(layer := refillable.pop(0))
+                each.refill(layer)
+            else:
+                self.viewer.add_layer(Layer.create(*each.layer_data()))
+        for layer in spare:
+            self.viewer.layers.remove(layer)
         self._sync.stop()
         self._known = [layer.metadata[METADATA_KEY] for layer in ct_layers(self.viewer)]
-        if kept != self.session.scans:
-            self.session.set_scans(kept)
 
     def _fetch(self, fresh: list[Loaded], kept: list[OpenScan]) -> None:
         self.adopter.start(partial(bring_in, fresh, kept), partial(self._welcome, kept))

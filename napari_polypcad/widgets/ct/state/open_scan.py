@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import permutations
 
 from napari_polypcad.ct.colon.linking import link_centrelines
 from napari_polypcad.ct.model.scoring import Model
@@ -10,6 +11,7 @@ from napari_polypcad.ct.pictures.warm_up import warm_up
 from napari_polypcad.ct.pipeline import Detection, Pipeline
 from napari_polypcad.ct.review import membership, opening, store
 from napari_polypcad.ct.review.detections import detection_path, save_detection
+from napari_polypcad.ct.review.lesions import remembered_link
 from napari_polypcad.ct.review.position import ScanData
 from napari_polypcad.ct.review.store.summary import SUMMARY
 from napari_polypcad.ct.segmentation.lumen import Lumen
@@ -56,18 +58,13 @@ class OpenScan:
             self.detection = opening.cached_detection(record)
         except InputError as error:
             self.warning = str(error)
+        warm_up(self.scan, self.detection)
         return opening.rescuing_settings(record, self.detection) if self.detection else []
-
-    def prepare(self, detection: Detection | None) -> None:
-        """Each kernel's first call loads or compiles it, which must not happen on the GUI thread."""
-        warm_up(self.scan, detection)
-        if detection:
-            detection.centreline.distance_mm(detection.centreline.points_lps_mm[0])
-            link_centrelines(detection.centreline, detection.centreline)
 
     def search(self, settings: Settings, model: Model, progress: Progress) -> SearchResult:
         detection, lumen = self.pipeline.run(settings, model, progress), self.pipeline.lumen(settings)
-        self.prepare(detection)
+        warm_up(self.scan, detection)
+        link_centrelines(detection.centreline, detection.centreline)  # loads its kernel here, off the GUI thread
         progress("Saving", 0.5)
         try:
             save_detection(detection_path(self.key), detection)
@@ -106,9 +103,9 @@ def bring_in(loaded: Sequence[Loaded], beside: Collection[OpenScan], progress: P
     with ThreadPoolExecutor() as pool:  # unpacking a detection lets go of the GIL
         for rescued in pool.map(lambda scan: scan.restore(records[scan.key]), scans):
             changes += rescued
-    for scan in scans:
-        progress("Preparing the views", 0.5)
-        scan.prepare(scan.detection)
+    progress("Preparing the views", 0.5)
+    for pair in permutations([each.detection.centreline for each in (*beside, *scans) if each.detection], 2):
+        remembered_link(*pair)
     studies = [group for group in store.study_groups(store.applied(records, changes).values()) if keys & set(group)]
     unopened = {
         key: opening.searched(records[key], ScanData(), search=False)

@@ -18,6 +18,7 @@ _FILL_OPACITY = 0.35
 _MARGIN = 0.02
 _BLANK_SHAPE = (480, 640, 3)
 _SKETCH_COLOUR = "#ffffff"
+_PICTURE: dict[str, Any] = {"rgb": True, "contrast_limits": (0, 255), "interpolation2d": "linear"}
 
 
 def _overwrite(layer: Any, data: np.ndarray) -> None:
@@ -78,7 +79,7 @@ class Layers(QObject):
             pixels = np.zeros(_BLANK_SHAPE if picture is None else picture.data.shape, np.uint8)
         is_resized = picture is None or picture.data.shape != pixels.shape
         if picture is None:
-            self._add(Image(pixels.copy(), name=FRAME, rgb=True, contrast_limits=(0, 255), interpolation2d="linear"))
+            self._add(Image(pixels.copy(), name=FRAME, **_PICTURE))
         else:
             _overwrite(picture, pixels)
         if self.present(OUTLINES) is None:
@@ -87,7 +88,7 @@ class Layers(QObject):
             self.outlines_made.emit(outlines)
         if self.present(CLASSES) is None:
             self._drawn, clear = None, np.zeros((8, 8, 4), np.uint8)
-            self._add(Image(clear, name=CLASSES, rgb=True, contrast_limits=(0, 255), interpolation2d="linear"))
+            self._add(Image(clear, name=CLASSES, **_PICTURE))
         self._set_visibility()
         if is_resized and self.on_stage:
             self.fit()

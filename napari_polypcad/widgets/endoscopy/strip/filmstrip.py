@@ -138,6 +138,7 @@ class Filmstrip(QListView):
         super().__init__()
         self.session, self.files = session, _Files(session)
         self._source: Source | None = None
+        self._position = 0
         self.setModel(self.files)
         self.setItemDelegate(_Cell(self.files, session))
         self.setFlow(QListView.Flow.LeftToRight)
@@ -158,4 +159,6 @@ class Filmstrip(QListView):
         if self._source is not self.session.source:
             self._source = self.session.source
             self.scrollTo(self.files.index(self.session.position), QAbstractItemView.ScrollHint.PositionAtCenter)
-            self._repaint()
+            for position in (self._position, self.session.position):
+                self.update(self.files.index(position))
+            self._position = self.session.position
