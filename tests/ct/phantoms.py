@@ -4,7 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from napari_polypcad.ct.simulation.abdomen import render_abdomen
+from napari_polypcad.ct.colon.centreline import find_centreline
+from napari_polypcad.ct.segmentation.lumen import segment
+from napari_polypcad.ct.segmentation.volume import working_volume
+from napari_polypcad.ct.simulation.abdomen import folded_tube, render_abdomen
 
 Z, Y, X = np.ogrid[:150, :170, :190]
 RADIUS_MM = 42
@@ -28,3 +31,12 @@ def with_lesion(from_lesion_mm, hu=40):
 @cache
 def wide_tube():
     return with_lesion(np.full(FROM_WALL_MM.shape, np.inf, "f")), FROM_WALL_MM
+
+
+@cache
+def long_colon():
+    rng = np.random.default_rng(0)
+    knots = np.array([(22, 52, 60, 17), (150, 48, 66, 18), (280, 52, 60, 18), (400, 48, 62, 18)], float)
+    scan = render_abdomen(folded_tube(knots, (430, 110, 130), rng), rng, fluid_share=0.15)
+    lumen = segment(working_volume(scan))
+    return scan, lumen, find_centreline(lumen)

@@ -1,7 +1,5 @@
 """Masses in a straight tube, where their size is known exactly, and what must not be taken for one."""
 
-from functools import cache
-
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -11,9 +9,9 @@ from napari_polypcad.ct.masses import FLAGGED_SCORE, find_masses
 from napari_polypcad.ct.scan import Grid, Scan
 from napari_polypcad.ct.segmentation.lumen import segment
 from napari_polypcad.ct.segmentation.volume import working_volume
-from napari_polypcad.ct.simulation.abdomen import folded_tube, render_abdomen
 from napari_polypcad.ct.simulation.anatomy import ANATOMIES, is_searched, remodel, searched_share
 from napari_polypcad.ct.simulation.cancers import CANCER_SHAPES, plant_cancers
+from tests.ct.phantoms import long_colon
 
 SHAPE, RADIUS_MM, LENGTH_MM = (146, 110, 120), 20, 40
 Z, Y, X = np.ogrid[: SHAPE[0], : SHAPE[1], : SHAPE[2]]
@@ -69,15 +67,6 @@ def test_spasm_fat_an_organ_and_a_polyp_are_no_mass():
     assert masses_in(TUBE, ((X > 72) & (X < 105) & (abs(Y - 50) < 30), 55)) == []
     polyp = np.sqrt(ALONG**2 + (Y - 50) ** 2 + (X - 76) ** 2) < 10
     assert masses_in(TUBE & ~polyp, (polyp, 50)) == []
-
-
-@cache
-def long_colon():
-    rng = np.random.default_rng(0)
-    knots = np.array([(22, 52, 60, 17), (150, 48, 66, 18), (280, 52, 60, 18), (400, 48, 62, 18)], float)
-    scan = render_abdomen(folded_tube(knots, (430, 110, 130), rng), rng, fluid_share=0.15)
-    lumen = segment(working_volume(scan))
-    return scan, lumen, find_centreline(lumen)
 
 
 @pytest.mark.slow

@@ -11,9 +11,11 @@ from qtpy.QtWidgets import QDockWidget
 from napari_polypcad.ct import pipeline
 from napari_polypcad.ct.review.marks import Verdict
 from napari_polypcad.ct.scan import Scan
+from napari_polypcad.ct.simulation.cancers import plant_cancers
 from napari_polypcad.widgets.ct.canvas.overlays import LEFT_OUT, LUMEN, NAMES
 from napari_polypcad.widgets.ct.reader import get_reader
 from napari_polypcad.widgets.launch import open_viewer
+from tests.ct.phantoms import long_colon
 from tests.scans import axial_slices, clean_colon, gaps_mm, save_nifti, save_slices, small_colon
 
 pytestmark = pytest.mark.slow
@@ -208,6 +210,21 @@ def test_a_run_stops_and_shows_nothing(new_window, tmp_path, endless_run, last_e
         endings[ending]()
         window.qtbot.waitUntil(stopped.is_set, timeout=60_000)
         assert window.session.active is None or window.session.active.detection is None
+
+
+def test_a_cancer_is_one_mark_that_every_layout_draws_on_black_in_the_light_theme(new_window, tmp_path):
+    scan, (cancer,) = plant_cancers(*long_colon(), ["annular"], np.random.default_rng(1))
+    window = new_window()
+    window.viewer.theme = "light"
+    window.open(save_nifti(tmp_path / "cancer.nii", scan))
+    row = window.session.current
+    assert row.candidate.kind == "mass" and row.size_mm == pytest.approx(cancer.size_mm, rel=0.25)
+    assert np.median(gaps_mm(row.candidate.patch_lps_mm, window.viewer.layers["Patches"].vertices[:, ::-1])) < 2
+    assert not window.viewer.screenshot(flash=False)[0, 0, :3].any()
+    for key in ("Ctrl+2", "Ctrl+4", "Ctrl+5", "Ctrl+1"):
+        window.press(key)
+        window.settle()
+        assert window.widget.board.shows_chosen_mark
 
 
 def test_the_next_scan_takes_over_the_layer_with_its_own_voxels_and_place(window, tmp_path):

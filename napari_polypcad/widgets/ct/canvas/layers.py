@@ -21,6 +21,7 @@ from napari_polypcad.widgets.jobs import when_destroyed
 _SETTLE_MS = 120
 _HINTS = "Wheel: page    Drag: pan or turn    Right drag: window    Ctrl+wheel: zoom    Double click: enlarge"
 _HU_RANGE = (-1024, 3071)
+_BACKGROUND = "black"
 
 
 class Layers(QObject):
@@ -39,6 +40,7 @@ class Layers(QObject):
         """What each layer was last filled from."""
         self._is_on_stage, self._is_seen, self._is_steering = False, True, False
         self._is_dragged = False
+        self._users_background = viewer.canvas.background_color_override
         self.is_current = False
         """False while the layers still show another scan, or another reader's marks. The canvas is covered then."""
         self._steps: Iterator[None] = iter(())
@@ -70,7 +72,7 @@ class Layers(QObject):
         self._timer.stop()
         self._unsubscribe()
         self._remove_own()
-        self.viewer.help = ""
+        self.viewer.help, self.viewer.canvas.background_color_override = "", self._users_background
         if self._is_on_stage and (ct := self.active_ct()):
             self.viewer.dims.ndisplay = 2
             orientation.orient(self.viewer)
@@ -86,6 +88,8 @@ class Layers(QObject):
 
     def set_on_stage(self, on: bool) -> None:
         self._is_on_stage, self.viewer.help = on, ""
+        # On a light theme's white, the translucent CT is washed out.
+        self.viewer.canvas.background_color_override = _BACKGROUND if on else self._users_background
         if on:
             self._unselect()
             self._update_soon()

@@ -66,7 +66,7 @@ class _Slider(QWidget):
 
     def show_value(self, value: float) -> None:
         self.value, limits = value, self._limits
-        self.shown.setText(limits.zero_means if value == 0 and limits.zero_means else f"{value:g}{limits.unit}")
+        self.shown.setText(limits.zero_means if value == 0 and limits.zero_means else f"{value:.4g}{limits.unit}")
         with signals_blocked(self.bar):
             self.bar.setValue(round((value - limits.low) / limits.step))
 

@@ -160,7 +160,7 @@ class FlightBar(QWidget):
         self.position.valueChanged.connect(flying.stand_at)
         speed = _spin_box(5, 150, flying.speed_mm_s, " mm/s", "Speed")
         speed.valueChanged.connect(lambda value: setattr(flying, "speed_mm_s", value))
-        speed.setFixedWidth(128)
+        speed.setFixedWidth(150)
         angle = _spin_box(60, 150, flying.view_angle_deg, "°", "View angle")
         angle.valueChanged.connect(lambda value: flying.steer(view_angle_deg=value))
         tooltip = "Colour wall that the flight has passed without showing it"
