@@ -2,7 +2,7 @@
 
     python benchmarks/ct_colon.py SCAN wall|masses|gaps [--rounds N] [--seed N]
 
-Each round takes a few seconds. Rounds go through the scan conditions in turn.
+Each round takes up to 20 seconds. Rounds go through the scan conditions in turn.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import numpy as np
 
 from napari_polypcad.ct.colon.centreline import find_centreline
 from napari_polypcad.ct.masses import FLAGGED_SCORE, find_masses
+from napari_polypcad.ct.pipeline import detect
 from napari_polypcad.ct.reading import read_scan
 from napari_polypcad.ct.scan import UNSEEN
 from napari_polypcad.ct.segmentation.lumen import segment
@@ -58,14 +59,16 @@ def masses(scan, lumen, centreline, rounds, rng):
         shapes = [CANCER_SHAPES[(n + m) % len(CANCER_SHAPES)] for m in range(CANCERS_A_ROUND)]
         changed, cancers = plant_cancers(retagged(scan, lumen, condition.tagging)[0], lumen, centreline, shapes, rng)
         changed = rescanned(changed, condition, rng)
-        found = flagged_masses(changed, *stages(changed))
+        detection = detect(changed)
+        flagged = list(filter(detection.is_flagged, detection.candidates))
+        found = [mark for mark in flagged if mark.kind == "mass"]
         false = set(found)
         for cancer in cancers:
-            gaps = [np.linalg.norm(np.subtract(mass.centre_lps_mm, cancer.centre_lps_mm)) for mass in found]
-            marks = [mass for mass, gap in zip(found, gaps, strict=True) if gap < cancer.size_mm / 2 + 3]
+            gaps = [np.linalg.norm(np.subtract(mark.centre_lps_mm, cancer.centre_lps_mm)) for mark in flagged]
+            marks = [mark for mark, gap in zip(flagged, gaps, strict=True) if gap < cancer.size_mm / 2 + 3]
             false -= set(marks)
             is_right = len(marks) == 1 and abs(marks[0].size_mm / cancer.size_mm - 1) <= SIZE_TOLERANCE
-            for outcome, holds in (("planted", True), ("one mark", len(marks) == 1), ("and sized", is_right)):
+            for outcome, holds in (("planted", True), ("any mark", bool(marks)), ("one, sized", is_right)):
                 counts[cancer.kind, outcome] += holds
             if not is_right:
                 where = centreline.locate(cancer.centre_lps_mm).station_mm

@@ -7,7 +7,7 @@ from scipy import ndimage
 from napari_polypcad.ct.candidates.surface import SurfaceSettings
 from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.masses import Mass
-from napari_polypcad.ct.model.ranking import with_masses
+from napari_polypcad.ct.model.ranking import merge, with_masses
 from napari_polypcad.ct.model.scoring import load_model
 from napari_polypcad.ct.pictures.cleansing import cleansed
 from napari_polypcad.ct.pipeline import Pipeline, detect
@@ -177,3 +177,9 @@ def test_the_demo_abdomen_shows_the_colon_alone_and_its_polyps():
         gaps_mm([p.centre_lps_mm for p in polyps if p.size_mm >= 6 and p.kind != "flat"], flagged(detection)).max() < 4
     )
     assert not detection.centreline.doubts
+
+
+@pytest.mark.parametrize(("logit", "gap_mm", "marks"), [(1.0, 2, 1), (5.0, 2, 2), (1.0, 6, 2)])
+def test_only_a_faint_outline_right_beside_a_large_lesion_is_part_of_it(logit, gap_mm, marks):
+    centres, sizes = np.array([(0, 0, 0), (10 + gap_mm + 4.0, 0, 0)]), np.array([20.0, 8.0])
+    assert len(merge(centres, sizes, np.array([6.0, logit]))[0]) == marks

@@ -131,3 +131,13 @@ def test_the_scans_own_blur_is_measured_on_its_wall(sigmas_mm):
     outward = rng().normal(size=(2000, 3))
     outward /= np.linalg.norm(outward, axis=1, keepdims=True)
     np.testing.assert_allclose(edge_blur_mm(scan, centre + 20 * outward[:, ::-1], -outward), sigmas_mm, rtol=0.2)
+
+
+def test_untagged_stool_holds_gas_and_a_polyp_does_not():
+    def least_hu(**wanted):
+        scan, lesions = plant_polyps(*colon(), rng=rng(), **wanted)
+        large = [lesion.centre_lps_mm for lesion in lesions if lesion.size_mm > 10 and lesion.medium == "air"]
+        around = scan.grid.to_index(large)[:, None] + np.argwhere(np.ones((3, 3, 3))) - 1
+        return np.median(sample_points(scan.hu, around).min(axis=1))
+
+    assert least_hu(count=0, frothy=12) < -150 < least_hu(count=6, wanted=[("sessile", 14)] * 6)

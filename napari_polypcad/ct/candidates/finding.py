@@ -41,7 +41,7 @@ IS_PLAQUE = "is_plaque"
 # What an outline needs in order to stand out, in radians and shares of its spokes; chosen on planted polyps.
 _MIN_RISE, _MIN_FALL, _MIN_CLOSED_SHARE = 0.17, 0.1, 0.6
 _MAX_SCATTER, _MAX_JUMPS = 0.35, 0.36  # half of all outlines are more ragged, but 1 in 400 of the polyps' best
-_PLAQUE_FROM_MM = 14.0  # a smaller one is only a seed for an outline
+_PLAQUE_FROM_MM = 7.0  # a smaller one is only a seed for an outline
 _BLUR_MM = 2.6  # what the scanner and the working grid add to a diameter, in quadrature
 _CENTRE_DEPTH = 0.75  # of the height, below the top
 _PATCH_REACH_MM, _PATCH_REACH_BY_SIZE = 2.0, 0.6

@@ -18,12 +18,13 @@ from napari_polypcad.ct.settings import DEFAULTS
 from napari_polypcad.ct.simulation import conditions
 from napari_polypcad.ct.simulation.abdomen import scan_from_mask
 from napari_polypcad.ct.simulation.anatomy import remodel
-from napari_polypcad.ct.simulation.planting import DECOYS, plant_polyps
+from napari_polypcad.ct.simulation.planting import DECOYS, FROTH, plant_polyps
 from napari_polypcad.ct.smoothing import Motion, SmoothingSettings
 from napari_polypcad.ct.truth import KnownLesion
 from napari_polypcad.errors import InputError, NoColonScan
 
 POLYPS_A_CASE, DECOYS_A_CASE = 140, 3
+_FROTHY_A_RENDERED_CASE = 20  # such cases only train, so they may hold more stool than any patient
 _WHOLE_COLON_VERTICES = 200_000  # half of what the whole colons at hand have
 
 
@@ -136,9 +137,17 @@ class CaseMaker:
             real, unsure = [], real + unsure  # untagged fluid may hide them
         real, unsure, stool = (_scaled(each, condition.scale) for each in (real, unsure, stool))
         scan, added = plant_polyps(
-            scan, lumen, POLYPS_A_CASE, rng, decoys=DECOYS_A_CASE, avoid=real + unsure + stool, favoured=favoured
+            scan,
+            lumen,
+            POLYPS_A_CASE,
+            rng,
+            decoys=DECOYS_A_CASE,
+            frothy=_FROTHY_A_RENDERED_CASE * self.is_rendered,
+            avoid=real + unsure + stool,
+            favoured=favoured,
         )
-        planted, decoys = [p for p in added if p.kind not in DECOYS], [p for p in added if p.kind in DECOYS] + stool
+        planted = [lesion for lesion in added if lesion.kind not in (*DECOYS, FROTH)]
+        decoys = [lesion for lesion in added if lesion not in planted] + stool
         scan, turn = conditions.turned(conditions.rescanned(scan, condition, rng), condition.turn_degrees, rng)
         lesions = [_moved(own, turn([each.centre_lps_mm for each in own])) for own in (planted, decoys, real, unsure)]
         return Made(Pipeline(scan), label, *lesions)

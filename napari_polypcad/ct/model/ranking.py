@@ -23,6 +23,8 @@ _SURE_SCORE = 0.9999  # a flagged mass comes first, and stays flagged however hi
 _PEER_LOGITS = 1.5  # outlines of a lesion that score within this of its best have a say in its centre and size
 _PEER_SIZE_SHARE = 0.75  # of the largest of them
 _OVERLAP_MARGIN_MM = 1.5
+_FRINGE_SHARE, _FRINGE_FROM_MM = 0.15, 10.0
+"""A faint outline within this share of a large lesion's size of it is its stalk, its foot or a fold that it lifts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,12 +95,16 @@ def merge(
             continue
         overlapping = unclaimed & _overlap(centres_mm[best], sizes_mm[best], centres_mm, sizes_mm)
         # A lobule can outscore its mass, so the extent comes from the larger of the outlines that score about as well.
-        peers = np.flatnonzero(overlapping & (logits > _lowest_peer_logit(logits[best])))
+        is_fainter = logits <= _lowest_peer_logit(logits[best])
+        peers = np.flatnonzero(overlapping & ~is_fainter)
         peers = peers[sizes_mm[peers] > _PEER_SIZE_SHARE * sizes_mm[peers].max()]
         weights = np.exp(logits[peers] - logits[best])
         weights /= weights.sum()
         centre, size = weights @ centres_mm[peers], float(weights @ sizes_mm[peers])
         unclaimed &= ~(overlapping | _overlap(centre, size, centres_mm, sizes_mm))
+        if size >= _FRINGE_FROM_MM:
+            gaps_mm = np.linalg.norm(centres_mm - centre, axis=1) - (size + sizes_mm) / 2
+            unclaimed &= ~((gaps_mm < _FRINGE_SHARE * min(size, MASS_FROM_MM)) & is_fainter)
         rows.append(best)
         centres.append(centre)
         sizes.append(size)

@@ -12,6 +12,7 @@ from napari_polypcad.ct.geometry.sampling import blur, sample_points
 from napari_polypcad.ct.scan import Scan, box_around, corner_of, triple
 from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
 from napari_polypcad.ct.simulation.anatomy_stretch import EXTRA_BLUR_MM, Canvas, Stretch, stretch_of
+from napari_polypcad.ct.simulation.appearance import bubbles
 from napari_polypcad.ct.truth import KnownLesion
 
 # Each pair is a range that is drawn from evenly.
@@ -25,7 +26,6 @@ _SPASM_MM, _SPASM_CHANNEL_MM, _SPASM_WALL_MM, _SPASM_TAPER_MM = (10, 50), (-3, 5
 """A channel below 0 is closed."""
 _SPASMS, _BEAD_MM, _BEAD_WIDTH_MM = 3, (15, 40), (6, 16)
 _STOOL_LUMPS, _LUMP_MM, _PLUG_MM, _PLUG_DEPTH_SHARE = 12, (4, 16), (30, 70), (0.5, 1.1)
-_STOOL_GAS_SHARE, _BUBBLE_MM = (0.06, 0.3), 0.9
 _SEARCHED_LEVEL, _SEARCHED_WITHIN_MM = 0.7, 1.5
 """Wall is searched if the detector's surface, at its default level, passes this near."""
 
@@ -142,9 +142,7 @@ def _add_stool(canvas: Canvas, box: tuple[slice, ...], share: np.ndarray) -> Non
     rng, lumen = canvas.rng, canvas.lumen
     grid = lumen.grid.shifted(corner_of(box))
     canvas.paint(grid, share, rng.uniform(*_STOOL_HU))
-    froth = blur(rng.standard_normal(share.shape, np.float32), _BUBBLE_MM)
-    froth = (froth - np.quantile(froth[::2, ::2], 1 - rng.uniform(*_STOOL_GAS_SHARE))) / froth.std()
-    canvas.paint(grid, np.clip(0.5 + froth, 0, 0.9) * share**2 * (lumen.field[box] > HALF_HEIGHT), -1000)
+    canvas.paint(grid, bubbles(share.shape, grid.spacing_mm, rng) * share**2 * (lumen.field[box] > HALF_HEIGHT), -1000)
     lumen.field[box] *= 1 - share
     lumen.seen[box] &= blur(share, 1.0) < 0.02
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_polypcad.ct.geometry.sampling import sample_rays
-from napari_polypcad.ct.scan import Scan
+from napari_polypcad.ct.scan import Scan, Triple
 
 SOFT_WITHIN_HU = 160
 """Fat and soft tissue lie within this of water."""
@@ -15,6 +15,7 @@ _EDGE_HU = (-750, -250)  # a quarter and three quarters of the way from gas to t
 _ACROSS_EDGE_MM = np.arange(-4, 4, 0.2)
 _BLUR_RANGE_MM = (0.35, 1.5)
 _FEWEST_SAMPLES = 20
+_STOOL_GAS_SHARE, _BUBBLE_MM = (0.06, 0.3), 0.9
 
 
 def correlated_noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -22,6 +23,13 @@ def correlated_noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.nda
     white = rng.standard_normal([shape[0], shape[1] + 1, shape[2] + 1], np.float32)
     rows = white[:, 1:] + white[:, :-1]
     return (rows[:, :, 1:] + rows[:, :, :-1]) / 2
+
+
+def bubbles(shape: tuple[int, ...], spacing_mm: Triple, rng: np.random.Generator) -> np.ndarray:
+    """The share of gas in each voxel of untagged stool."""
+    froth = ndimage.gaussian_filter(rng.standard_normal(shape, np.float32), _BUBBLE_MM / np.array(spacing_mm))
+    froth = (froth - np.quantile(froth[::2, ::2], 1 - rng.uniform(*_STOOL_GAS_SHARE))) / froth.std()
+    return np.clip(0.5 + froth, 0, 0.9)
 
 
 def tissue_noise_hu(hu: np.ndarray, soft: np.ndarray) -> float:

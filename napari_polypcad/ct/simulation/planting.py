@@ -16,6 +16,7 @@ from napari_polypcad.ct.scan import UNSEEN, Scan, box_around, corner_of, triple
 from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
 from napari_polypcad.ct.simulation.appearance import (
     SOFT_WITHIN_HU,
+    bubbles,
     collar,
     correlated_noise,
     edge_blur_mm,
@@ -24,19 +25,22 @@ from napari_polypcad.ct.simulation.appearance import (
 from napari_polypcad.ct.simulation.shapes import FAR_MM, Layer, Lump, random_kind_and_size, random_shape
 from napari_polypcad.ct.truth import KnownLesion
 
-__all__ = ["DECOYS", "correlated_noise", "plant_polyps"]
+__all__ = ["DECOYS", "FROTH", "correlated_noise", "plant_polyps"]
 DECOYS = ("sham", "stool", "fat")
 """What must not be found: wall with a polyp's invented texture and no shape, tagged stool, and a fatty lump."""
-_DECOY_MM = {"sham": (6, 15), "stool": (5, 14), "fat": (14, 30)}
-_SHAPE_OF_DECOY = {"sham": "sessile", "stool": "sessile", "fat": "mass"}
+FROTH = "untagged stool"
+"""A further decoy: a lump of soft tissue's density with gas in it."""
+_DECOY_MM = {"sham": (6, 15), "stool": (5, 14), "fat": (14, 30), FROTH: (6, 17)}
+_SHAPE_OF_DECOY = {"sham": "sessile", "stool": "sessile", "fat": "mass", FROTH: "sessile"}
 _POLYP_HU, _ENHANCED_HU, _ENHANCED_SHARE = (5, 85), (85, 150), 0.15  # the second after intravenous contrast
-_DECOY_HU = {"stool": (300, 650), "fat": (-115, -45)}
+_DECOY_HU = {"stool": (300, 650), "fat": (-115, -45), FROTH: (-40, 60)}
 _WATER_HU, _WET_ABOVE_HU = 15.0, -300
 _MOST_SPILL, _FULL_SPILL_BELOW_MM = 0.22, 8.0  # the share of the fluid's brightness in a small polyp beneath it
 _COATED_SHARE = {Layer: 0.5, Lump: 0.2}  # most flat lesions wear a coat of contrast
 _COLLARED_SHARE = 0.3
 _PLACES = {"anywhere": 0.75, "against a fold": 0.1, "on a fold": 0.07, "under fluid": 0.08}
 _SITES, _TRIES = 6000, 14
+_BUBBLE_ML = 3.0
 _SPACE_BETWEEN_MM = 6.0
 _MOST_WALL_SHARE = 0.02  # for one random lesion, or a few masses would fill a short piece of colon
 _MARGIN_MM = 4.0  # around a shape, for its blur, coat and collar
@@ -161,7 +165,9 @@ def _tissue_hu(kind: str, size_mm: float, fluid_around_hu: float, rng: np.random
     return own + fluid_around_hu * rng.uniform(0, _MOST_SPILL) * min(1, _FULL_SPILL_BELOW_MM / size_mm)
 
 
-def _blend(bed: _Bed, drawn: _Drawn, own: np.ndarray, tissue_hu: float, coated: bool, rng: np.random.Generator) -> None:
+def _blend(
+    bed: _Bed, drawn: _Drawn, own: np.ndarray, tissue_hu: float | np.ndarray, coated: bool, rng: np.random.Generator
+) -> None:
     spacing, fluid_hu = np.array(bed.scan.grid.spacing_mm), bed.lumen.materials.fluid_hu
     hu, blur = bed.scan.hu[drawn.box].astype(np.float32), bed.blur_mm * rng.uniform(0.85, 1.15) / spacing
     near_own = ndimage.maximum_filter(own, 5)
@@ -212,9 +218,12 @@ def _plant(bed: _Bed, site: np.ndarray, kind: str, shape: Lump | Layer, rng: np.
     wet_share = float(np.mean(bed.scan.hu[drawn.box][visible] > _WET_ABOVE_HU))
     medium = "air" if wet_share < 0.1 else "fluid" if wet_share > 0.9 else "level"
     # Nobody can see a polyp in untagged fluid.
-    if medium != "air" and (kind in DECOYS or fluid_hu is None):
+    if medium != "air" and (kind in _DECOY_MM or fluid_hu is None):
         return None
-    tissue_hu = _tissue_hu(kind, 2 * radius_mm, wet_share * (fluid_hu or 0), rng)
+    tissue_hu: float | np.ndarray = _tissue_hu(kind, 2 * radius_mm, wet_share * (fluid_hu or 0), rng)
+    if kind == FROTH:
+        gas_share = bubbles(own.shape, bed.scan.grid.spacing_mm, rng) * (drawn.openness > HALF_HEIGHT)
+        tissue_hu += gas_share * (bed.lumen.materials.air_hu - tissue_hu)
     _blend(bed, drawn, own, tissue_hu, rng.random() < _COATED_SHARE[type(shape)], rng)
     middle, size_mm = _centre_and_size(drawn, visible, float(np.mean(bed.scan.grid.spacing_mm)))
     return KnownLesion(triple(site + middle[::-1]), size_mm, kind, medium)
@@ -232,6 +241,16 @@ def _plant_sham(bed: _Bed, site: np.ndarray, size_mm: float, rng: np.random.Gene
     return KnownLesion(triple(site), size_mm, "sham")
 
 
+def _outside_bubbles(lumen: Lumen, sites: np.ndarray) -> np.ndarray:
+    """Which sites lie on a sizeable piece of lumen. The rest are on diverticula and gas in the small bowel."""
+    pieces, _ = ndimage.label(lumen.field[::2, ::2, ::2] > HALF_HEIGHT, np.ones((3, 3, 3)))
+    pieces_ml = np.bincount(pieces.ravel()) * 2**3 * lumen.grid.voxel_ml
+    pieces_ml[0] = 0
+    cells = np.rint(sites / 2 + wall_normals(lumen.field, sites)).astype(int)
+    own_ml = pieces_ml[pieces[tuple(np.clip(cells, 0, np.array(pieces.shape) - 1).T)]]
+    return own_ml >= min(_BUBBLE_ML, pieces_ml.max())
+
+
 def _sites_by_place(lumen: Lumen, sites: np.ndarray, normals: np.ndarray) -> dict[str, np.ndarray]:
     """Hard places are sought out, since fewer shapes fit there than on open wall."""
     open_share = (sample_points(lumen.field, sites[:, None] + 4 * sphere_directions(30)) > HALF_HEIGHT).mean(axis=1)
@@ -247,6 +266,7 @@ def plant_polyps(
     rng: np.random.Generator,
     *,
     decoys: int = 0,
+    frothy: int = 0,
     wanted: list[tuple[str, float]] | None = None,
     avoid: Sequence[KnownLesion] = (),
     favoured: np.ndarray | None = None,
@@ -264,6 +284,8 @@ def plant_polyps(
     rng : numpy.random.Generator
     decoys : int
         The number of each of DECOYS.
+    frothy : int
+        The number of FROTH.
     wanted : list of (str, float), optional
         The polyps' kinds and sizes in mm, which are otherwise random.
     avoid : sequence of KnownLesion
@@ -279,6 +301,7 @@ def plant_polyps(
     """
     wall = extract_mesh(lumen.field, lumen.seen, HALF_HEIGHT).vertices
     sites = wall[rng.integers(len(wall), size=_SITES)].astype(float)
+    sites = sites[_outside_bubbles(lumen, sites)]
     normals, anywhere = wall_normals(lumen.field, sites), lumen.grid.to_lps(sites)
     by_place = _sites_by_place(lumen, sites, normals)
     scan = replace(scan, hu=scan.hu.copy())
@@ -286,7 +309,7 @@ def plant_polyps(
     lesions = wanted[:count] if wanted else [random_kind_and_size(rng) for _ in range(count)]
     if not wanted:
         lesions = [(kind, size_mm) for kind, size_mm in lesions if size_mm**2 < _MOST_WALL_SHARE * len(wall)]
-    lesions += [(kind, rng.uniform(*_DECOY_MM[kind])) for kind in DECOYS * decoys]
+    lesions += [(kind, rng.uniform(*_DECOY_MM[kind])) for kind in DECOYS * decoys + (FROTH,) * frothy]
     if not wanted:
         lesions.sort(key=lambda lesion: -lesion[1])  # the largest go first, while there is room
     taken = np.reshape([(*lesion.centre_lps_mm, lesion.extent_mm) for lesion in avoid], (-1, 4))
