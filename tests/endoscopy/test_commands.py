@@ -29,7 +29,7 @@ def test_one_bad_file_costs_no_other_result(labelled, tmp_path, monkeypatch):
     shutil.copy(labelled / "neoplastic/p0/0.jpg", "=1+1.jpg")
     result = run("classify", "bad.png", "gone.png", "=1+1.jpg", "--csv", "out.csv")
     assert result.exit_code == 2
-    assert len(result.stderr.splitlines()) == 2 and "polyp 1: neoplastic" in result.stdout
+    assert len(result.stderr.splitlines()) == 2 and "p(neoplastic)" in result.stdout
     assert "'=1+1.jpg" in (tmp_path / "out.csv").read_text()
     rows = {row["frame"]: row for row in read_table(tmp_path / "out.csv", ["frame"])[::-1]}
     assert "damaged" in rows["bad.png"]["notes"] and "no file" in rows["gone.png"]["notes"]

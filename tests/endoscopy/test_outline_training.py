@@ -28,45 +28,48 @@ def tiny(torch, monkeypatch):
     """Encoders of a few thousand random weights, on small pictures."""
     from transformers import ConvNextConfig, ConvNextModel, Dinov2Config, Dinov2Model
 
-    from napari_polypcad.endoscopy.learning.outlines import network, training
+    from napari_polypcad.endoscopy.learning.outlines import network
 
     transformer = Dinov2Config(hidden_size=16, num_hidden_layers=4, num_attention_heads=2, image_size=70)
     convnext = ConvNextConfig(hidden_sizes=[8, 12, 16, 20], depths=[1] * 4)
     monkeypatch.setattr(network, "pretrained_transformer", lambda: Dinov2Model(transformer))
     monkeypatch.setattr(network, "pretrained_convnext", lambda: ConvNextModel(convnext))
-    monkeypatch.setattr(network.CarefulNetwork, "side_px", 70)
-    monkeypatch.setattr(network.QuickNetwork, "side_px", 64)
-    monkeypatch.setattr(network.TwoLooks, "side_px", 96)
-    monkeypatch.setattr(training, "_LOSS_PX", 32)
+    monkeypatch.setattr(network, "_TAPPED_LAYERS", (2, 4))
+    monkeypatch.setattr(network.TokenEncoder, "side_px", 70)
+    monkeypatch.setattr(network.QuickNetwork, "crop_px", 64)
+    for kind, side_px in ((network.QuickNetwork, 64), (network.TwoLooks, 96), (network.CarefulNetwork, 96)):
+        monkeypatch.setattr(kind, "side_px", side_px)
     return network
 
 
 def test_train_outlines_writes_networks_that_classify_uses(tiny, labelled, tmp_path, monkeypatch, adenoma):
     monkeypatch.chdir(tmp_path)
     (earlier := tmp_path / "endoscopy-outlines.onnx").write_text("earlier work")
-    trained = run("train", "outlines", labelled / "frames.csv", "--careful", "--epochs", 6, "--hold-out", "P7")
+    trained = run("train", "outlines", labelled / "frames.csv", "--careful", "--epochs", 12, "--hold-out", "P7")
     card = json.loads(trained.stdout)
     assert (card["frames"], card["held out"]["polyps"], card["video"]["epochs"]) == (14, 2, 12)
     assert earlier.read_text() == "earlier work" and not list(tmp_path.glob("*.checkpoint"))
     outliner, view = load_outliner(written := tmp_path / "endoscopy-outlines-2.onnx"), find_view(adenoma[0])
-    assert (outliner.careful.card["side_px"], outliner.quick.card["side_px"]) == (70, 64)
+    assert (outliner.careful.card["side_px"], outliner.quick.card["side_px"]) == (96, 64)
     truth = view.from_frame(adenoma[1])
-    assert roc_auc_score(truth.ravel(), polyp_logits(view, outliner.quick).ravel()) > 0.75
+    for network in (outliner.quick, outliner.careful):
+        assert roc_auc_score(truth.ravel(), polyp_logits(view, network).ravel()) > 0.75
     Image.fromarray(adenoma[0]).save("a.png")
     own, shipped = (records(run("classify", "a.png", "--json", *more)) for more in (["--outliner", written], []))
     assert own[0]["polyps"] != shipped[0]["polyps"]
 
 
-def test_a_stopped_training_ends_as_an_unbroken_one(tiny, labelled, tmp_path, monkeypatch):
+@pytest.mark.parametrize("stopped_in", ["Training", "Encoding"])
+def test_a_stopped_training_ends_as_an_unbroken_one(tiny, labelled, tmp_path, monkeypatch, stopped_in):
     from napari_polypcad.endoscopy.learning.outlines import training
     from napari_polypcad.endoscopy.learning.outlines.fitting import OutlineTraining, train_outliner
 
     monkeypatch.setattr(training, "_CHECKPOINT_S", 0)
     monkeypatch.setattr(training, "best_device", lambda: training.torch.device("cpu"))
-    entries, settings, steps = find_entries(labelled / "frames.csv")[:4], OutlineTraining(8, careful=False), []
+    entries, settings, steps = find_entries(labelled / "frames.csv")[:4], OutlineTraining(8, careful=True), []
 
     def stop_once(stage, fraction):
-        if stage.startswith("Training"):
+        if stage.startswith(stopped_in):
             steps.append(fraction)
             if len(steps) == 3:
                 raise Cancelled
@@ -75,7 +78,7 @@ def test_a_stopped_training_ends_as_an_unbroken_one(tiny, labelled, tmp_path, mo
         train_outliner(entries, tmp_path / "resumed.onnx", settings, progress=stop_once)
     train_outliner(entries, tmp_path / "resumed.onnx", settings, progress=stop_once)
     train_outliner(entries, tmp_path / "unbroken.onnx", settings)
-    assert steps == [0, 0.25, 0.5, 0.5, 0.75]
+    assert steps[3] == (steps[2] if stopped_in == "Training" else 0)
     assert (tmp_path / "resumed.onnx").read_bytes() == (tmp_path / "unbroken.onnx").read_bytes()
 
 
@@ -88,7 +91,7 @@ def test_examples_keep_outlines_on_their_polyps_and_some_leave_them_out(torch, m
     frames[:, [0, 3], 90:190, 250:350] = 255
     pixels, truth = Examples(frames).draw(torch.zeros(100, dtype=int), 96)
     redness, polyp = pixels[:, 0] - pixels[:, 1], truth[:, 0] > 0.5
-    assert roc_auc_score(polyp.ravel(), redness.ravel()) > 0.93
+    assert roc_auc_score(polyp.ravel(), redness.ravel()) > 0.9
     assert 0.25 < 1 - polyp.flatten(1).any(1).float().mean() < 0.6
 
 

@@ -52,7 +52,7 @@ class Knowing(Models):
 
     def outlines(self, view, *, thorough=True):
         mask = self.masks.get(view.rgb.tobytes())
-        confidence = self.careful_confidence if thorough else 0.99
+        confidence = self.careful_confidence if thorough else 0.9
         return [] if mask is None or not mask.any() else [Outline(view.from_frame(mask), confidence)]
 
 

@@ -92,7 +92,7 @@ def train_outlines(
     out: Annotated[Path | None, _out_option("network file", "endoscopy-outlines.onnx")] = None,
     epochs: Annotated[int, typer.Option(min=1, help="How many examples to draw from each frame.")] = 30,
     careful: Annotated[
-        bool, typer.Option("--careful", help="Train a large network for stills, and distil the small one from it.")
+        bool, typer.Option("--careful", help="Add a large encoder for stills, as the shipped network has.")
     ] = False,
     hold_out: Annotated[
         list[str] | None, typer.Option(help="A group that is not trained on, but calibrates and scores the network.")

@@ -23,6 +23,7 @@ from napari_polypcad.parallel.threads import ordered_map
 from napari_polypcad.progress import Progress, silent
 
 _BEST_VIEWS = 5
+_FAINTER_MARKS = 0.3  # added to the sensitivity: persistence and the second look weed out more than one frame can
 _GLIMPSE_FRAMES, _GLIMPSE_S = 3, 0.3  # a mark counts once it is seen this often and for this long in all
 _CHECKED_EVERY = 12  # searched frames; within a scene, a picture does not stop being endoscopy any sooner
 _SEARCHABLE = (None, *COLOUR_FLAWS)
@@ -54,7 +55,8 @@ class ClipAnalysis:
 
 
 def _looks(view: View, index: int, seconds: float, models: Models) -> Iterator[Look]:
-    for outline in models.outlines(view, thorough=False):
+    lenient = replace(models, sensitivity=models.sensitivity + _FAINTER_MARKS)
+    for outline in lenient.outlines(view, thorough=False):
         if region := Region.from_view(view, outline.mask):
             merit = view_merit(view, outline.mask) * outline.confidence**2
             yield Look(Sighting(index, seconds, region, outline.confidence, merit), view, outline.mask)

@@ -19,7 +19,7 @@ _WELL_EXPOSED = 50, 235  # grey levels
 _NEAR_PX = 9  # the polyp's rim counts for its sharpness
 _WHOLE_PICTURE = 0.6  # of the field; hardly a polyp in the training frames fills more
 _SWOLLEN, _AROUND_S = 1.4, 0.6  # an outline has leaked if it is this many times as wide as in the frames around it
-_SECOND_LOOKS = 3
+_BEYOND_DOUBT = 0.97  # a second look takes as long as ten frames, and hardly ever overturns this
 _SAME_MARK = 0.3  # the share of the smaller of two outlines that lies in the other
 _SUREST_SHARE = 0.75  # the quantile of a lesion's confidences that stands for it: many views of any polyp are poor
 
@@ -47,11 +47,15 @@ def has_leaked(look: Look, sightings: Sequence[Sighting]) -> bool:
 
 
 def second_look(looks: Sequence[Look], sightings: Sequence[Sighting], models: Models) -> float:
-    """The probability that a lesion is a polyp: the careful network's, in the first best view that makes it sure."""
-    if models.outliner.careful is models.outliner.quick:
-        return float(np.quantile([seen.confidence for seen in sightings], _SUREST_SHARE))
+    """The probability that a lesion is a polyp.
+
+    Unless the quick network leaves no doubt, it is the careful one's, in the first best view that makes it sure.
+    """
+    at_first = float(np.quantile([seen.confidence for seen in sightings], _SUREST_SHARE))
+    if at_first > _BEYOND_DOUBT or models.outliner.careful is models.outliner.quick:
+        return at_first
     confidence = 0.0
-    for look in looks[:_SECOND_LOOKS]:
+    for look in looks:
         for outline in models.outlines(look.view):
             smaller = min(np.count_nonzero(outline.mask), np.count_nonzero(look.mask))
             if np.count_nonzero(outline.mask & look.mask) > _SAME_MARK * smaller:

@@ -25,10 +25,12 @@ _SHARE_MIRRORED = 0.5, 0.1  # of polyp-free examples, and of the others
 _SHARE_PASTED = 0.2
 _SHARE_ERASED = 0.2
 _LARGEST_ERASED = 0.2  # of the example's area
-_TRIES, _TRIAL_PX = 12, 40
-_REACH = 0.6, 1.35  # an example's side over the frame's
-_POLYP_FREE_REACH = 0.45, 1.15
+_TRIES, _TRIAL_PX = 8, 32
+_REACH = 0.65, 1.45  # an example's side over the frame's, before it is cropped
+_POLYP_FREE_REACH = 0.6, 1.25
 _STRETCH = 0.2  # in logarithms
+_COARSE_PX = 56  # what need not be sharp is worked out at this size
+_BLUR_TAPS = 11
 
 
 def stored(view: View, mask: np.ndarray) -> np.ndarray:
@@ -49,14 +51,18 @@ def balanced(rgb: Tensor, inside: Tensor) -> Tensor:
 
 
 class Examples:
-    """Draws batches from `frames`, which are (n, 5, 448, 448) as `stored` gives them."""
+    """Draws batches from `frames`, which are (n, 5, 448, 448) as `stored` gives them.
 
-    def __init__(self, frames: Tensor) -> None:
-        self.frames, self.device = frames, frames.device
+    An example shows about `crop` of a frame's side. A convolutional network learns as much from a part, at less cost.
+    """
+
+    def __init__(self, frames: Tensor, crop: float = 1.0) -> None:
+        self.frames, self.device, self.crop = frames, frames.device, crop
         # Grown a little, so that a polyp-free example does not show a polyp's rim.
         self.small = torch.cat([functional.max_pool2d(part[:, _POLYP:] / 255, 8) for part in frames.split(64)])
         polyp = self.small[:, 0] > 0.5
-        self.has_polyp = polyp.flatten(1).any(1)
+        self.polyp_share = polyp.float().mean((1, 2))
+        self.has_polyp = self.polyp_share > 0
         places = torch.linspace(-1, 1, polyp.shape[-1], device=self.device)
         spans = [polyp.any(1), polyp.any(2)]
         first = torch.stack([torch.where(span, places, 1).amin(1) for span in spans], 1)
@@ -82,6 +88,7 @@ class Examples:
         shape = (len(index), _TRIES)
         polyp_free, close_up = polyp_free[:, None], close_up[:, None]
         reach = torch.where(polyp_free, self._uniform(*_POLYP_FREE_REACH, *shape), self._uniform(*_REACH, *shape))
+        reach = reach * self.crop
         centre = self._uniform(-1, 1, *shape, 2) * ((1 - reach).abs() + 0.12)[..., None]
         tight = (self.polyp_reach[index, None] * self._uniform(0.8, 1.6, *shape)).clamp(min=0.12)
         reach = torch.where(close_up, tight, reach)
@@ -124,7 +131,7 @@ class Examples:
         As many examples get such a patch where there was no polyp, so that the patch itself tells nothing.
         """
         count, side = len(planes), planes.shape[-1]
-        small = functional.adaptive_avg_pool2d(planes, 56)
+        small = functional.adaptive_avg_pool2d(planes, _COARSE_PX)
         own = functional.max_pool2d(small[:, _POLYP, None], 7, 1, 3) > 0
         erase, decoy = self._chance(_SHARE_ERASED, count), self._chance(1.5 * _SHARE_ERASED, count)
         hole = torch.where(erase, own, own.roll(1, 0) & ~own & decoy).float()
@@ -155,8 +162,9 @@ class Examples:
         whole = (border.amax((1, 2)) == 0)[:, None, None, None]
         donor = functional.grid_sample(donor, grid, align_corners=False)
         donor = donor * (whole & self._chance(_SHARE_PASTED, count))
-        near = functional.avg_pool2d(functional.max_pool2d(donor[:, _POLYP, None], 9, 1, 4), 13, 1, 6)
-        near = near * donor[:, _INSIDE:] * planes[:, _INSIDE:]
+        near = functional.adaptive_max_pool2d(donor[:, _POLYP, None], _COARSE_PX)
+        near = functional.avg_pool2d(functional.max_pool2d(near, 3, 1, 1), 3, 1, 1)
+        near = functional.interpolate(near, side, mode="bilinear") * donor[:, _INSIDE:] * planes[:, _INSIDE:]
         rim = near * (1 - donor[:, _POLYP, None])
         here, there = ((each[:, :3] * rim).sum((2, 3), keepdim=True) + 1e-3 for each in (planes, donor))
         # A polyp that is pasted into the dark lumen could not be seen.
@@ -186,15 +194,15 @@ class Examples:
     def _recorded(self, rgb: Tensor) -> Tensor:
         """Blurred by focus or motion, sharpened, interlaced or noisy."""
         count = len(rgb)
-        taps = self._points(13) * 6.5
-        angle = self._uniform(0, math.pi, count, 1, 1)
-        along = taps[..., 0] * angle.cos() + taps[..., 1] * angle.sin()
-        across = taps[..., 1] * angle.cos() - taps[..., 0] * angle.sin()
-        width = self._uniform(0.5, 1.8, count, 1, 1)
-        length = width * self._uniform(0, 1, count, 1, 1).pow(3).mul(1.2).exp()
-        kernel = torch.exp(-((along / length) ** 2 + (across / width) ** 2) / 2)
-        kernel = (kernel / kernel.sum((1, 2), keepdim=True))[:, None]
-        blurred = functional.conv2d(rgb.transpose(0, 1), kernel, padding="same", groups=count).transpose(0, 1)
+        taps = torch.arange(_BLUR_TAPS, device=self.device) - _BLUR_TAPS // 2
+        width = self._uniform(0.4, 1.5, count, 1)
+        length = width * self._uniform(0, 1, count, 1).pow(3).mul(1.2).exp()
+        # Motion along the rows stands for any direction, since the frame was turned at random.
+        blurred = rgb.transpose(0, 1)
+        for spread, shape in ((length, (1, -1)), (width, (-1, 1))):
+            kernel = torch.softmax(-((taps / spread) ** 2) / 2, 1).view(count, 1, *shape)
+            blurred = functional.conv2d(blurred, kernel, padding="same", groups=count)
+        blurred = blurred.transpose(0, 1)
         sharpening = self._uniform(-1.2, 0, count, 1, 1, 1) * self._chance(0.3, count)
         rgb = torch.lerp(rgb, blurred, torch.where(self._chance(0.35, count), 1, sharpening))
         odd_rows = (torch.arange(rgb.shape[2], device=self.device) % 2 == 1)[:, None]

@@ -1,4 +1,4 @@
-"""From outlined frames to network files: training, distilling, calibrating and scoring."""
+"""From outlined frames to network files: training, calibrating and scoring."""
 
 import hashlib
 from collections.abc import Collection, Sequence
@@ -14,13 +14,12 @@ from napari_polypcad.endoscopy.learning.outlines import network as networks
 from napari_polypcad.endoscopy.learning.outlines.examples import stored
 from napari_polypcad.endoscopy.learning.outlines.export import export_outliner
 from napari_polypcad.endoscopy.learning.outlines.scoring import calibrate, peaks, score_frame, summary
-from napari_polypcad.endoscopy.learning.outlines.training import train_network
+from napari_polypcad.endoscopy.learning.outlines.tokens import train_head
+from napari_polypcad.endoscopy.learning.outlines.training import Run, train_quick
 from napari_polypcad.endoscopy.networks import OUTLINE_KIND, load_network, video_companion
 from napari_polypcad.endoscopy.outlining.outlines import outlines_of, polyp_logits
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress, silent
-
-_STUDENT_EPOCHS = 2  # times the teacher's: a small network learns more slowly, and each example costs less
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,7 @@ class OutlineTraining:
     epochs: int = 30
     """How many examples to draw from each frame."""
     careful: bool = False
-    """Train the careful network and distil the quick one from it; or else train only a quick one, which then looks
-    at each still twice."""
+    """Whether stills get a head on a large encoder too, or only two looks by the quick network."""
     seed: int = 0
     bfloat16: bool = False
 
@@ -99,21 +97,24 @@ def train_outliner(
     frames = torch.from_numpy(np.stack([*_outlined([e for e in entries if e.group not in groups], progress).values()]))
     digest = hashlib.sha256(repr(training).encode())
     digest.update(frames.numpy().data)
-    checkpoints = [path.with_name(f"{path.stem}-{digest.hexdigest()[:8]}-{stage}.checkpoint") for stage in (1, 2)]
+    stages = ("quick", "examples", "head")
+    checkpoints = [path.with_name(f"{path.stem}-{digest.hexdigest()[:8]}-{stage}.checkpoint") for stage in stages]
     for checkpoint in () if resume else checkpoints:
         checkpoint.unlink(missing_ok=True)
-    options: dict[str, Any] = {"seed": training.seed, "bfloat16": training.bfloat16, "progress": progress}
     torch.manual_seed(training.seed)
     quick = networks.QuickNetwork(networks.pretrained_convnext())
-    first = networks.CarefulNetwork(networks.pretrained_transformer()) if training.careful else quick
-    train_network(first, frames, epochs=training.epochs, checkpoint=checkpoints[0], **options)
-    facts = {"frames": len(frames), "epochs": training.epochs}
-    quick_epochs = _STUDENT_EPOCHS * training.epochs if training.careful else training.epochs
-    if training.careful:
-        train_network(quick, frames, epochs=quick_epochs, teacher=first, checkpoint=checkpoints[1], **options)
+    # Downloaded now, so that a failure comes before the hours of training.
+    encoder = networks.TokenEncoder(networks.pretrained_transformer()) if training.careful else None
+    run = Run(checkpoints[0], training.seed, training.bfloat16, progress)
+    train_quick(quick, frames, training.epochs, run)
+    for_stills: networks.OutlineNetwork = networks.TwoLooks(quick)
+    if encoder:
+        head = train_head(encoder, frames, checkpoints[1], replace(run, checkpoint=checkpoints[2]))
+        for_stills = networks.CarefulNetwork(quick, encoder, head)
     progress("Writing the networks", 0)
-    video = _finish(quick, video_companion(path), {**facts, "epochs": quick_epochs}, unseen)
-    card = _finish(first if training.careful else networks.TwoLooks(quick), path, {**facts, "video": video}, unseen)
+    facts = {"frames": len(frames), "epochs": training.epochs}
+    video = _finish(quick, video_companion(path), facts, unseen)
+    card = _finish(for_stills, path, {**facts, "video": video}, unseen)
     for checkpoint in checkpoints:
         checkpoint.unlink(missing_ok=True)
     return card

@@ -1,7 +1,6 @@
-"""The two outline networks in PyTorch: a careful one for stills, and a quick one for video."""
+"""The outline networks in PyTorch: a quick one for video, which stills join with a head on a large, frozen encoder."""
 
 import re
-from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download
@@ -16,14 +15,15 @@ CAREFUL_ENCODER = "facebook/dinov2-small"
 QUICK_ENCODER = "timm/convnext_atto.d2_in1k"
 
 _PRIOR_LOGIT = -3.0  # about one pixel in twenty is polyp
-_STILLS_CALIBRATION, _VIDEO_CALIBRATION = (0.779, 1.778), (0.648, 1.376)  # the shipped networks', on PolypGen centre 2
 _DROP_PATH = 0.1
 _ATTO_WIDTHS, _ATTO_DEPTHS = [40, 80, 160, 320], [2, 2, 6, 2]
 _PYRAMID_WIDTHS = (24, 48, 64, 96)
 _HEAD_WIDTH = 16
-_TOKEN_WIDTH, _DETAIL_WIDTH = 128, 32
-_TAPPED_LAYERS = 4
-_LAYER_DECAY = 0.85  # each transformer layer learns this much more slowly than the one after it
+_TOKEN_WIDTH, _DETAIL_WIDTH = 96, 24
+_TOKEN_DROPOUT = 0.15
+_TAPPED_LAYERS = (6, 9, 12)
+_MUCOSA_RGB = (0.56, 0.37, 0.28)  # the mean colour that a balanced picture is given back
+_IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _TIMM_NAMES = {
     r"^stem\.0": "embeddings.patch_embeddings",
     r"^stem\.1": "embeddings.layernorm",
@@ -41,7 +41,7 @@ _TIMM_NAMES = {
 def pretrained_transformer() -> Dinov2Model:
     """DINOv2-small (Oquab et al. 2024), from the Hugging Face hub."""
     try:
-        return Dinov2Model.from_pretrained(CAREFUL_ENCODER, drop_path_rate=_DROP_PATH)
+        return Dinov2Model.from_pretrained(CAREFUL_ENCODER)
     except OSError as error:
         raise InputError(f"The pretrained encoder {CAREFUL_ENCODER} could not be downloaded.") from error
 
@@ -77,73 +77,65 @@ def _doubled(maps: Tensor) -> Tensor:
 
 
 class OutlineNetwork(nn.Module):
-    """From balanced pixels (n, 3, side, side) to polyp logits (n, 1, rows, columns) of about a quarter of that side."""
+    """From balanced pixels (n, 3, side, side) to polyp logits (n, 1, rows, columns) of a quarter of that side."""
 
-    encoder: Any
     encoder_name: str
-    usual_calibration: tuple[float, float]
-    """Stands in where no group is held out; see `scoring.Calibration`."""
     side_px: int
-    encoder_rate: float
-
-    def rate_of(self, name: str) -> float:
-        """The peak learning rate of the encoder's parameter of that name."""
-        return self.encoder_rate
+    usual_calibration: tuple[float, float]
+    """The shipped weights' `scoring.Calibration`, on PolypGen centre 2. It stands in where no group is held out."""
 
 
-class CarefulNetwork(OutlineNetwork):
-    """A vision transformer, whose tokens are unfolded to 4×4 cells and joined with the picture's own edges."""
+class TokenEncoder(nn.Module):
+    """DINOv2 as it was published. From balanced pixels to the tokens of three layers, (n, channels, rows, columns)."""
 
-    encoder_name = CAREFUL_ENCODER
-    usual_calibration = _STILLS_CALIBRATION  # not measured for this network: hold a group out
-    side_px = 392
-    encoder_rate = 1e-4
+    side_px = 336
 
     def __init__(self, encoder: Dinov2Model) -> None:
         super().__init__()
-        self.encoder = encoder
-        width = encoder.config.hidden_size
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(_TAPPED_LAYERS))
-        self.gather = _convolution(_TAPPED_LAYERS * width, _TOKEN_WIDTH, 1)
-        self.mix = _convolution(_TOKEN_WIDTH, _TOKEN_WIDTH, 3)
+        self.encoder = encoder.requires_grad_(False).eval()
+        self.channels = len(_TAPPED_LAYERS) * encoder.config.hidden_size
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        colours = pixels.new_tensor([_MUCOSA_RGB, _IMAGENET_MEAN, _IMAGENET_SPREAD])[..., None, None]
+        mucosa, mean, spread = colours.unbind()
+        rgb = ((pixels / 2.5 + 1) * mucosa).clamp(0, 1)
+        states = self.encoder((rgb - mean) / spread, output_hidden_states=True).hidden_states
+        width, side = self.encoder.config.hidden_size, int(pixels.shape[-1]) // self.encoder.config.patch_size
+        tapped = [functional.layer_norm(states[layer][:, 1:], (width,)) for layer in _TAPPED_LAYERS]
+        return torch.cat(tapped, dim=-1).unflatten(1, (side, side)).permute(0, 3, 1, 2)
+
+
+class TokenHead(nn.Module):
+    """From a `TokenEncoder`'s tokens to polyp logits, 2×2 for each token."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.gather = nn.Sequential(nn.Dropout2d(_TOKEN_DROPOUT), _convolution(channels, _TOKEN_WIDTH, 1))
+        self.mix = nn.ModuleList(_convolution(_TOKEN_WIDTH, _TOKEN_WIDTH, 3) for _ in range(2))
         self.unfold = nn.Sequential(nn.Conv2d(_TOKEN_WIDTH, 4 * _DETAIL_WIDTH, 1), nn.PixelShuffle(2))
-        self.middle = _convolution(_DETAIL_WIDTH, _DETAIL_WIDTH, 3)
-        self.edges = nn.Sequential(
-            nn.Conv2d(3, _HEAD_WIDTH, 4, 2, 1), nn.ReLU(), _convolution(_HEAD_WIDTH, _DETAIL_WIDTH, 1)
-        )
         self.fine = _convolution(_DETAIL_WIDTH, _HEAD_WIDTH, 3)
         self.head = _head()
 
-    def rate_of(self, name: str) -> float:
-        depth = self.encoder.config.num_hidden_layers
-        layer = re.search(r"layers?\.(\d+)\.", name)
-        layers_after = depth - 1 - int(layer[1]) if layer else depth
-        return self.encoder_rate * _LAYER_DECAY**layers_after
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        states = self.encoder(pixels, output_hidden_states=True).hidden_states
-        step = (len(states) - 1) // _TAPPED_LAYERS
-        tapped = [norm(state[:, 1:]) for norm, state in zip(self.norms, states[step::step], strict=True)]
-        side = int(pixels.shape[-1]) // self.encoder.config.patch_size
-        tokens = torch.cat(tapped, dim=-1).unflatten(1, (side, side)).permute(0, 3, 1, 2)
+    def forward(self, tokens: Tensor) -> Tensor:
         maps = self.gather(tokens).relu()
-        maps = (maps + self.mix(maps)).relu()
-        maps = _doubled(self.middle(self.unfold(maps).relu()).relu())
-        edges = self.edges(functional.interpolate(pixels, size=8 * side, mode="bilinear"))
-        return self.head(self.fine((maps + edges).relu()).relu())
+        for mix in self.mix:
+            maps = (maps + mix(maps)).relu()
+        return self.head(self.fine(self.unfold(maps).relu()).relu())
 
 
 class QuickNetwork(OutlineNetwork):
     """A small ConvNeXt under a feature pyramid (Lin et al. 2017)."""
 
     encoder_name = QUICK_ENCODER
-    usual_calibration = _VIDEO_CALIBRATION
-    side_px = 320
-    encoder_rate = 6e-4
+    usual_calibration = (1.011, 2.297)
+    side_px, crop_px = 320, 224
 
     def __init__(self, encoder: ConvNextModel) -> None:
         super().__init__()
         self.encoder = encoder
+        # These cost a third of a training step, and edges and colours need no relearning.
+        for name, weight in encoder.named_parameters():
+            weight.requires_grad = not (name.startswith(("embeddings", "encoder.stages.0")) or "dwconv" in name)
         widths = _PYRAMID_WIDTHS
         stages = encoder.config.hidden_sizes
         self.lateral = nn.ModuleList(_convolution(a, b, 1) for a, b in zip(stages, widths, strict=True))
@@ -164,7 +156,7 @@ class TwoLooks(OutlineNetwork):
     """A trained quick network for stills: the mean of its usual look and a closer one at the picture turned round."""
 
     encoder_name = QUICK_ENCODER
-    usual_calibration = _STILLS_CALIBRATION
+    usual_calibration = (0.935, 2.219)
     side_px = 416
 
     def __init__(self, quick: QuickNetwork) -> None:
@@ -175,3 +167,21 @@ class TwoLooks(OutlineNetwork):
         closer = self.quick(pixels.flip(2, 3)).flip(2, 3)
         usual = self.quick(functional.interpolate(pixels, self.quick.side_px, mode="bilinear"))
         return (closer + functional.interpolate(usual, self.side_px // 4, mode="bilinear")) / 2
+
+
+class CarefulNetwork(OutlineNetwork):
+    """The mean of `TwoLooks` and a trained `TokenHead`. The two err in different places."""
+
+    encoder_name = f"{QUICK_ENCODER} and {CAREFUL_ENCODER}"
+    usual_calibration = (0.866, 2.104)
+    side_px = TwoLooks.side_px
+
+    def __init__(self, quick: QuickNetwork, encoder: TokenEncoder, head: TokenHead) -> None:
+        super().__init__()
+        self.two_looks, self.encoder, self.head = TwoLooks(quick), encoder, head
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        by_convolutions = self.two_looks(pixels)
+        tokens = self.encoder(functional.interpolate(pixels, self.encoder.side_px, mode="bilinear"))
+        by_tokens = functional.interpolate(self.head(tokens), self.side_px // 4, mode="bilinear")
+        return (by_convolutions + by_tokens) / 2
