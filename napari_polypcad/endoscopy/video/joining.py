@@ -17,6 +17,7 @@ LONGEST_ABSENCE_S = 6.0
 _ALIKE_WITH_SURROUNDINGS = 0.35
 _ALIKE_ALONE = 0.4
 _NOT_UNLIKE = 0.15
+_GLIMPSE_MARGIN = 0.08  # more likeness is asked of a mark that was seen once, which is often blurred
 _SAME_TINT = 0.2  # the most by which the polyp's colour against its mucosa may differ, in logarithms
 _DRIFT_PER_S = 0.3  # in the lesion's sizes: zooming and turning are not followed
 _GROWTH_AT_ONCE, _GROWTH_PER_S = 0.7, 1.0  # of a lesion's size, in logarithms: twice, and then as a scope can move
@@ -66,7 +67,8 @@ class _Piece:
             overall = (alike + float(self.likeness.surroundings @ other.likeness.surroundings)) / 2
             could_have_grown = abs(np.log(new.size / old.size)) < _GROWTH_AT_ONCE + _GROWTH_PER_S * gap
             possible = alike > _NOT_UNLIKE and same_tint and could_have_grown
-            return overall - _ALIKE_WITH_SURROUNDINGS if possible else -1
+            is_glimpse = min(len(self.trail.sightings), len(other.trail.sightings)) == 1
+            return overall - _ALIKE_WITH_SURROUNDINGS - _GLIMPSE_MARGIN * is_glimpse if possible else -1
         # Within a scene the surroundings are the same for any two polyps, but the camera says where each one lies.
         reach = max(old.size, new.size) * (0.5 + _DRIFT_PER_S * gap)
         if displacement(old, old_pose, new, new_pose) < reach:

@@ -21,7 +21,7 @@ from napari_polypcad.widgets.ct.state.scenery import Scenery
 from napari_polypcad.widgets.ct.views.pane import Pane, ScanGetter
 from napari_polypcad.widgets.ct.views.pen import QtPen, as_image
 
-_RAYS_IN_MOTION, _RAYS_AT_REST = 512 * 512, 1200 * 900
+_RAYS_IN_FLIGHT, _RAYS_IN_MOTION, _RAYS_AT_REST = 512 * 512, 360 * 360, 1200 * 900
 _REST_AFTER_MS = 350
 _DEGREES_A_PIXEL = 0.4
 _VIEW_ANGLES_DEG = (20, 150)
@@ -76,7 +76,7 @@ class InsidePane(Pane):
             return None
         is_new = not (self.seen and self.seen.camera is camera and self.seen.wall is wall)
         if is_new:
-            self._rays = _RAYS_IN_MOTION
+            self._rays = _RAYS_IN_FLIGHT if self.flying.flight else _RAYS_IN_MOTION
             self._sharpen_soon()
         shrink = min(1, np.sqrt(self._rays / (self.width() * self.height())))
         shape = max(round(self.height() * shrink), 1), max(round(self.width() * shrink), 1)
