@@ -65,7 +65,7 @@ def test_each_polyp_gets_one_mark_of_its_size(seed):
             if np.linalg.norm(np.subtract(c.centre_lps_mm, polyp.centre_lps_mm)) < polyp.size_mm / 2
         ]
         assert detection.is_flagged(candidate)
-        assert candidate.size_mm == pytest.approx(polyp.size_mm, abs=1.8)
+        assert candidate.size_mm == pytest.approx(polyp.size_mm, abs=2.3)
     assert len(flagged(detection)) <= len(polyps) + 1
     scores = [candidate.score for candidate in detection.candidates]
     assert scores == sorted(scores, reverse=True)

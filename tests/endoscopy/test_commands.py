@@ -33,7 +33,7 @@ def test_one_bad_file_costs_no_other_result(labelled, tmp_path, monkeypatch):
     assert "'=1+1.jpg" in (tmp_path / "out.csv").read_text()
     rows = {row["frame"]: row for row in read_table(tmp_path / "out.csv", ["frame"])[::-1]}
     assert "damaged" in rows["bad.png"]["notes"] and "no file" in rows["gone.png"]["notes"]
-    assert rows["=1+1.jpg"]["label"] == "neoplastic"
+    assert float(rows["=1+1.jpg"]["p_neoplastic"]) > 0.5
 
 
 def test_classify_video(clip_path):

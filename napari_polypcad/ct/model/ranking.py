@@ -19,9 +19,9 @@ MAX_CANDIDATES = 300
 MASS_FROM_MM = 30.0
 """C-RADS calls a lesion of this size a mass."""
 _SURE_SCORE = 0.9999  # a flagged mass comes first, and stays flagged however high the reader sets the operating point
-# These three were chosen on planted polyps, to leave one mark on each.
+# These were chosen on planted polyps, to leave one mark on each.
 _PEER_LOGITS = 1.5  # outlines of a lesion that score within this of its best have a say in its centre and size
-_PEER_SIZE_SHARE = 0.75  # of the largest of them
+_PEER_SIZE_SHARE, _LOBULATED_FROM_MM = 0.75, 13.0  # of the largest of them, if that is so large
 _OVERLAP_MARGIN_MM = 1.5
 _FRINGE_SHARE, _FRINGE_FROM_MM = 0.15, 10.0
 """A faint outline within this share of a large lesion's size of it is its stalk, its foot or a fold that it lifts."""
@@ -97,7 +97,8 @@ def merge(
         # A lobule can outscore its mass, so the extent comes from the larger of the outlines that score about as well.
         is_fainter = logits <= _lowest_peer_logit(logits[best])
         peers = np.flatnonzero(overlapping & ~is_fainter)
-        peers = peers[sizes_mm[peers] > _PEER_SIZE_SHARE * sizes_mm[peers].max()]
+        if (largest_mm := sizes_mm[peers].max()) >= _LOBULATED_FROM_MM:
+            peers = peers[sizes_mm[peers] > _PEER_SIZE_SHARE * largest_mm]
         weights = np.exp(logits[peers] - logits[best])
         weights /= weights.sum()
         centre, size = weights @ centres_mm[peers], float(weights @ sizes_mm[peers])
