@@ -19,6 +19,8 @@ MAX_CANDIDATES = 300
 MASS_FROM_MM = 30.0
 """C-RADS calls a lesion of this size a mass."""
 _SURE_SCORE = 0.9999  # a flagged mass comes first, and stays flagged however high the reader sets the operating point
+_PLAIN_MASS_SCORE, _SURE_POLYP_SCORE = 0.8, 0.95
+"""A mass below the first may be several polyps on thick folds, so those that reach the second keep their marks."""
 # These were chosen on planted polyps, to leave one mark on each.
 _PEER_LOGITS = 1.5  # outlines of a lesion that score within this of its best have a say in its centre and size
 _PEER_SIZE_SHARE, _LOBULATED_FROM_MM = 0.75, 13.0  # of the largest of them, if that is so large
@@ -172,9 +174,11 @@ def _as_candidate(mass: Mass) -> Candidate:
 def with_masses(candidates: list[Candidate], masses: list[Mass]) -> list[Candidate]:
     """Both, best first. A flagged mass takes the place of the candidates on it, which are its lobules and shoulders."""
     centres = np.reshape([candidate.centre_lps_mm for candidate in candidates], (-1, 3))
+    is_sure = np.array([candidate.score >= _SURE_POLYP_SCORE for candidate in candidates], bool)
     is_covered = np.zeros(len(candidates), bool)
     for mass in masses:
         if mass.score >= FLAGGED_SCORE:
-            is_covered |= mass.covers(centres)
+            is_spared = is_sure & (mass.score < _PLAIN_MASS_SCORE)
+            is_covered |= mass.covers(centres) & ~is_spared
     kept = itertools.compress(candidates, ~is_covered)
     return sorted([*map(_as_candidate, masses), *kept], key=lambda candidate: -candidate.score)
