@@ -99,10 +99,12 @@ def test_a_flagged_mass_comes_first_and_takes_the_place_of_the_candidates_on_it(
         core = np.array([candidate.centre_lps_mm])
         return Mass(candidate.centre_lps_mm, 40.0, score, "annular", 0.0, (1, 0, 0), np.eye(2, 3), core, core, {})
 
-    ranked = with_masses(polyps, [mass_on(polyps[1], 0.6), mass_on(polyps[2], 0.3)])
+    ranked = with_masses(polyps, [mass_on(polyps[1], 0.9), mass_on(polyps[2], 0.3)])
     assert [candidate.kind for candidate in ranked] == ["mass", "polyp", "polyp", "mass"]
     assert ranked[1:3] == [polyps[0], polyps[2]]
     assert [OperatingPoint().flags(candidate.score, 40) for candidate in ranked] == [True, True, True, False]
+    sure = replace(polyps[1], score=0.99)
+    assert sure in with_masses([sure], [mass_on(sure, 0.6)])
 
 
 def test_a_colon_with_no_candidate_gives_an_empty_result(tmp_path):
