@@ -175,10 +175,11 @@ def with_masses(candidates: list[Candidate], masses: list[Mass]) -> list[Candida
     """Both, best first. A flagged mass takes the place of the candidates on it, which are its lobules and shoulders."""
     centres = np.reshape([candidate.centre_lps_mm for candidate in candidates], (-1, 3))
     is_sure = np.array([candidate.score >= _SURE_POLYP_SCORE for candidate in candidates], bool)
+    sizes_mm = np.array([candidate.size_mm for candidate in candidates])
     is_covered = np.zeros(len(candidates), bool)
     for mass in masses:
         if mass.score >= FLAGGED_SCORE:
-            is_spared = is_sure & (mass.score < _PLAIN_MASS_SCORE)
+            is_spared = is_sure & (sizes_mm < MASS_FROM_MM) & (mass.score < _PLAIN_MASS_SCORE)
             is_covered |= mass.covers(centres) & ~is_spared
     kept = itertools.compress(candidates, ~is_covered)
     return sorted([*map(_as_candidate, masses), *kept], key=lambda candidate: -candidate.score)
