@@ -16,6 +16,7 @@ from napari_polypcad.errors import InputError
 from napari_polypcad.storage.files import replacing
 
 SHIPPED_MODELS = Path(__file__).parents[1] / "models"
+_DAMAGE: Any = (OSError, EOFError, LookupError, TypeError, ValueError, zipfile.BadZipFile, isal_zlib.error)
 
 
 def pack_archive(stream: IO[bytes], kind: str, version: int, header: dict[str, Any], arrays: dict[str, Any]) -> None:
@@ -48,20 +49,24 @@ def naming_damage(path: Path, kind: str) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise InputError(f"There is no file {path.name}.") from error
-    except (OSError, EOFError, LookupError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path.name} is damaged or is no {kind} file.") from error
+
+
+def _unpack(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+    """In one read: `np.load` takes hundreds, and after each waits its turn with a busy window."""
+    with archive.open(member) as stream:
+        if member.compress_type == zipfile.ZIP_DEFLATED:
+            stream._decompressor = isal_zlib.decompressobj(-zlib.MAX_WBITS)  # type: ignore[attr-defined]
+        return np.lib.format.read_array(io.BytesIO(stream.read()), allow_pickle=False)
 
 
 @contextmanager
 def reading_archive(path: Path, kind: str, version: int) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
     """Yield the header and arrays. A key that the caller finds missing is reported as damage too."""
     with naming_damage(path, kind):
-        # Each array in one read: `np.load` takes hundreds, and after each waits its turn with a busy window.
         with zipfile.ZipFile(path) as stored:
-            arrays = {
-                name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(stored.read(name)), allow_pickle=False)
-                for name in stored.namelist()
-            }
+            arrays = {member.filename.removesuffix(".npy"): _unpack(stored, member) for member in stored.infolist()}
         header = json.loads(arrays.pop("header").tobytes())
         check_format(path.name, header, kind, version)
         yield header, arrays

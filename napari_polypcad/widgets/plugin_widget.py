@@ -4,7 +4,10 @@ from typing import Any
 
 import napari
 from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QApplication, QSizePolicy, QVBoxLayout, QWidget
+
+from napari_polypcad.widgets.napari_canvas import confine_opengl, main_window
 
 
 class PluginWidget(QWidget):
@@ -55,6 +58,10 @@ class PluginWidget(QWidget):
 
     def sizeHint(self) -> QSize:
         return QSize(self.minimumWidth(), 600)
+
+    def showEvent(self, event: QShowEvent | None) -> None:
+        if window := main_window(self):
+            confine_opengl(window)
 
     def event(self, event: QEvent | None) -> bool:
         # Closing a plugin's dock only takes the widget out of it.

@@ -9,7 +9,9 @@ from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
 from qtpy.QtGui import QKeySequence, QMouseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QMessageBox, QTabBar, QTableView
+from scipy.spatial import KDTree
 from scipy.special import logit
+from skimage.segmentation import find_boundaries
 
 from napari_polypcad.endoscopy.analysis import Models
 from napari_polypcad.endoscopy.networks import Outliner, shipped_outliner
@@ -162,6 +164,10 @@ def test_outlines_are_corrected_described_and_undone_across_frames(new_reader, f
 
     given = reader.viewer.layers["outlines"].data == 1
     row0, column0, row1, column1 = session.lesion.outlines[0].box
+    drawn = reader.viewer.layers["classes"]
+    inked = np.argwhere(drawn.data[..., 3] > 0) * drawn.scale + drawn.translate
+    line = np.argwhere(find_boundaries(given))
+    assert KDTree(inked).query(line)[0].max() < 2 and inked[:, 0].max() == pytest.approx(row1, abs=3)
     reader.press("1", "B")
     reader.drag((row0 - 9, column0 - 9), (row0 + 30, column0 + 30), (row1 + 9, column1 + 9))
     reader.settle()

@@ -3,21 +3,12 @@
 from typing import Any
 
 from qtpy.QtCore import QMargins
-from qtpy.QtWidgets import QMainWindow, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_polypcad.widgets.ct.canvas.canvas_pane import CanvasPane
 from napari_polypcad.widgets.ct.views.board import Workstation
 from napari_polypcad.widgets.jobs import when_destroyed
-
-
-def _main_window(widget: QWidget | None) -> QMainWindow | None:
-    while widget is not None and not isinstance(widget, QMainWindow):
-        widget = widget.parentWidget()
-    return widget
-
-
-def _drawing_surface(viewer_widget: QWidget) -> QWidget:
-    return next(child for child in viewer_widget.findChildren(QWidget) if child.inherits("QOpenGLWidget"))
+from napari_polypcad.widgets.napari_canvas import drawing_surface, main_window
 
 
 class Stage:
@@ -42,7 +33,7 @@ class Stage:
         return self._borrowed is not None
 
     def set_up(self) -> None:
-        window = _main_window(self._owner)
+        window = main_window(self._owner)
         if self._borrowed or not (window and (middle := window.centralWidget()) and (layout := middle.layout())):
             return
         first_item: Any = layout.itemAt(0)
@@ -52,7 +43,7 @@ class Stage:
         layout.addWidget(self._workstation)
         self._workstation.board.hold(canvas)
         self._workstation.show()
-        self._pane.lie_on(_drawing_surface(canvas))
+        self._pane.lie_on(drawing_surface(window))
 
     def take_down(self) -> None:
         if self._borrowed and (middle := self._workstation.parentWidget()) and (layout := middle.layout()):

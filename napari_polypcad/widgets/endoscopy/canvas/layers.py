@@ -21,11 +21,15 @@ _SKETCH_COLOUR = "#ffffff"
 _PICTURE: dict[str, Any] = {"rgb": True, "contrast_limits": (0, 255), "interpolation2d": "linear"}
 
 
+def _redraw(layer: Layer) -> None:
+    layer.refresh(thumbnail=False, extent=False, highlight=False)
+
+
 def _overwrite(layer: Any, data: np.ndarray) -> None:
     """New data of the same shape is written in place, which spares napari the work of a new extent."""
     if layer.data.shape == data.shape:
         layer.data[...] = data
-        layer.refresh(thumbnail=False, extent=False, highlight=False)
+        _redraw(layer)
     else:
         layer.data = np.array(data)
 
@@ -79,7 +83,7 @@ class Layers(QObject):
             pixels = np.zeros(_BLANK_SHAPE if picture is None else picture.data.shape, np.uint8)
         is_resized = picture is None or picture.data.shape != pixels.shape
         if picture is None:
-            self._add(Image(pixels.copy(), name=FRAME, **_PICTURE))
+            self._add(Image(pixels.copy(), name=FRAME, blending="opaque", **_PICTURE))
         else:
             _overwrite(picture, pixels)
         if self.present(OUTLINES) is None:
@@ -166,9 +170,15 @@ class Layers(QObject):
         if len(self._sketch) > 1:
             line = (np.array(self._sketch)[:, ::-1] + 0.5) * scale
             ImageDraw.Draw(sheet).line(line.ravel().tolist(), _SKETCH_COLOUR, 2)
-        _overwrite(overlay, np.asarray(sheet))
-        if not np.allclose(overlay.scale, 1 / scale):
-            overlay.scale, overlay.translate = (1 / scale,) * 2, ((1 / scale - 1) / 2,) * 2
+        # Without a graphics card, a clear pixel costs as much to draw as any other.
+        left, top, right, bottom = sheet.getbbox() or (0, 0, 1, 1)
+        # It stays within the frame, so the viewer need not work out its extent again.
+        with overlay.events.blocker_all():
+            overlay.data = np.asarray(sheet.crop((left, top, right, bottom)))
+            if not np.allclose(overlay.scale, 1 / scale):
+                overlay.scale = (1 / scale,) * 2
+            overlay.translate = (np.array([top, left]) + 0.5) / scale - 0.5
+        _redraw(overlay)
 
     def release(self) -> None:
         """The layers go with the widget, since edits to them would no longer be saved."""

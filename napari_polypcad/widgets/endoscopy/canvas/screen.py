@@ -1,17 +1,18 @@
 """What a playing clip is shown on.
 
-Without a graphics card, napari's canvas is too slow for video, and so is any widget in its window, which OpenGL puts
-together as a whole. So the canvas is covered by a native window of its own, which costs a sixth of that.
+Without a graphics card, napari's canvas is too slow for video, and so is any widget that lies on it, since OpenGL puts
+the two together. So the canvas is covered by a native window, which costs a sixth of that.
 """
 
 import napari
 import numpy as np
 from qtpy.QtCore import QObject, QPoint, QRect, Qt
 from qtpy.QtGui import QPainter, QPaintEvent, QPixmap, QRasterWindow
-from qtpy.QtWidgets import QMainWindow, QOpenGLWidget, QWidget  # type: ignore[attr-defined]
+from qtpy.QtWidgets import QMainWindow, QWidget
 
 from napari_polypcad.widgets.controls import pixmap
 from napari_polypcad.widgets.endoscopy.state.player import Player
+from napari_polypcad.widgets.napari_canvas import drawing_surface
 
 
 class _Surface(QRasterWindow):
@@ -47,9 +48,7 @@ class Screen(QObject):
 
     @property
     def canvas(self) -> QWidget:
-        middle = self.window.centralWidget()
-        assert middle is not None
-        return middle.findChild(QOpenGLWidget)
+        return drawing_surface(self.window)
 
     def _show(self, pixels: np.ndarray) -> None:
         if self.surface is None or self._holder is None:
@@ -61,7 +60,9 @@ class Screen(QObject):
         canvas = self.canvas
         self.surface.picture = pixmap(pixels)
         self._holder.setGeometry(QRect(canvas.mapTo(self.window, QPoint(0, 0)), canvas.size()))
-        self._holder.show()
+        if self._holder.isHidden():
+            self._holder.show()
+            self.surface.raise_()
         self.surface.update()
 
     def _take_down(self) -> None:
