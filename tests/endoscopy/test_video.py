@@ -9,10 +9,12 @@ from scipy import ndimage
 from skimage import data
 
 from napari_polypcad.endoscopy.analysis import Models
+from napari_polypcad.endoscopy.batch import Batch
 from napari_polypcad.endoscopy.clips import Clip, Video
 from napari_polypcad.endoscopy.networks import Outliner
 from napari_polypcad.endoscopy.outlining.outlines import Outline
 from napari_polypcad.endoscopy.outlining.quality import Flaw
+from napari_polypcad.endoscopy.review import searches
 from napari_polypcad.endoscopy.sources.generated import generate_clip, generate_frame, write_video
 from napari_polypcad.endoscopy.video import analyse_clip, classify_views, follow_polyp
 from napari_polypcad.endoscopy.video.camera import Camera, Pose, thumbnail
@@ -25,7 +27,7 @@ from napari_polypcad.errors import Cancelled
 class Shots(Clip):
     """Frames at five a second, each with the outline that `Knowing` gives it."""
 
-    path = Path("shots")
+    path, fingerprint = Path("shots"), "shots"
 
     def __init__(self, shots):
         self.shots = shots
@@ -49,6 +51,7 @@ class Knowing(Models):
 
     masks: dict = field(default_factory=dict)
     careful_confidence: float = 0.99
+    name = "knowing"
 
     def outlines(self, view, *, thorough=True):
         mask = self.masks.get(view.rgb.tobytes())
@@ -56,9 +59,13 @@ class Knowing(Models):
         return [] if mask is None or not mask.any() else [Outline(view.from_frame(mask), confidence)]
 
 
-def search(shots, **more):
+def knowing(shots, **more):
     masks = {find_view(frame).rgb.tobytes(): mask for frame, mask in shots}
-    return analyse_clip(Shots(shots), models=Knowing(outliner=Outliner("careful", "quick"), masks=masks, **more))
+    return Knowing(outliner=Outliner("careful", "quick"), masks=masks, **more)
+
+
+def search(shots, **more):
+    return analyse_clip(Shots(shots), models=knowing(shots, **more))
 
 
 def shot(scene, shift=0, zoom=1.0):
@@ -104,6 +111,30 @@ def test_spliced_real_lesions_stay_apart_and_each_is_known_again(shared):
     shots = [*views("adenoma_05", 0), *views("adenoma_11", 0), *[DARK] * 5, *views("adenoma_05", 75)]
     tracks = frames_of(analyse_clip(Shots(shots)))
     assert tracks[:2] == [[0, 1, 2, 11, 12, 13], [3, 4, 5]]
+
+
+def test_a_stopped_search_keeps_its_polyps_and_goes_on_to_the_same_result(adenoma, hyperplastic):
+    # The second polyp comes back after the search has passed ten seconds, and must not be cut in two.
+    shots = [*pan(adenoma), *[DARK] * 40, *pan(hyperplastic), *[DARK] * 10, *pan(hyperplastic), *[DARK] * 60]
+    shots += pan(adenoma)
+    clip, models, shown, shares = Shots(shots), knowing(shots), [], []
+
+    def stop_once_shown(stage, share):
+        if shown:
+            raise Cancelled
+
+    with pytest.raises(Cancelled):
+        searches.search(Batch(), clip, models, stop_once_shown, shown.append)
+    kept = searches.recall(Batch(), clip, models)
+    assert not kept.done and "Only the first" in kept.notes[0] and kept.so_far == shown[0].so_far
+    assert [(lesion.number, lesion.span) for lesion in kept.lesions] == [(1, (0, 3)), (2, (44, 61))]
+
+    resumed = searches.search(Batch(), clip, models, lambda stage, share: shares.append(share))
+    unbroken = analyse_clip(clip, models=models)
+    assert round(min(shares) * len(shots)) == len(kept.so_far) > 61
+    assert [sorted(lesion.outlines) for lesion in resumed.lesions] == frames_of(unbroken) and len(unbroken.tracks) == 3
+    assert list(resumed.predictions.values()) == [track.prediction for track in unbroken.tracks]
+    assert resumed.notes == unbroken.notes and searches.recall(Batch(), clip, models).done
 
 
 def test_a_glimpse_and_a_mark_that_fails_the_second_look_get_no_class(adenoma):

@@ -234,6 +234,25 @@ def test_windows_and_readers_keep_each_others_work(new_reader, folder):
     assert "tester" not in second.listed()
 
 
+def test_polyps_can_be_labelled_while_the_rest_of_a_video_is_searched(new_reader, tmp_path, monkeypatch):
+    polyp = list(generate_clip(0, 36))[:9]
+    write_video(tmp_path / "a.mp4", [*polyp, *[np.zeros_like(polyp[0])] * 300, *polyp])
+    reader, gate, search = new_reader(), threading.Event(), library.search
+
+    def pausing(batch, source, models, progress, show):
+        return search(batch, source, models, progress, lambda found: (show(found), gate.wait(300)))
+
+    monkeypatch.setattr(library, "search", pausing)
+    reader.widget.open_paths([tmp_path / "a.mp4"])
+    reader.until(lambda: reader.session.lesion and reader.session.pixels is not None)
+    reader.press("Return")
+    assert "Only the first" in reader.widget.messages.note.text() and not reader.session.case.done
+    gate.set()
+    reader.settle()
+    polyps = [(each.span, each.label) for each in reader.session.case.lesions if not each.ignorable]
+    assert polyps == [((0, 8), "neoplastic"), ((309, 317), None)] and not reader.session.case.done
+
+
 def test_a_video_is_played_and_its_tracks_are_edited(new_reader, tmp_path, qtbot):
     write_video(tmp_path / "a.mp4", list(generate_clip(0, 36))[:12])
     reader = new_reader()

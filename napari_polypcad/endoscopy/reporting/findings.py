@@ -89,7 +89,7 @@ def limitations(examination: Examination, *, anonymous: bool) -> list[str]:
     for file in examination.files:
         if isinstance(file, Unreadable):
             lines.append(f"{names[id(file)]} could not be read." if anonymous else file.reason)
-        elif not file.search.done:
+        elif not (file.search.done or file.search.so_far):
             lines.append(f"{names[id(file)]} was not searched by the model.")
         elif notes := [note for note in file.notes if note != NO_POLYP]:
             lines.append(f"{names[id(file)]}: {' '.join(notes)}")

@@ -37,7 +37,7 @@ def rows_of(file: Case | Unreadable) -> list[dict[str, Any]]:
     """A file without lesions gets a row too, so that one that was never searched cannot pass for one with no polyp."""
     if isinstance(file, Unreadable):
         return [{"frame": file.source.name, "notes": file.reason}]
-    notes = " ".join(file.notes) if file.search.done else NOT_SEARCHED
+    notes = " ".join(file.notes) if file.search.done or file.search.so_far else NOT_SEARCHED
     shared = {
         "frame": file.source.name,
         "notes": notes,

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,6 +27,7 @@ _FAINTER_MARKS = 0.3  # added to the sensitivity: persistence and the second loo
 _GLIMPSE_FRAMES, _GLIMPSE_S = 3, 0.3  # a mark counts once it is seen this often and for this long in all
 _CHECKED_EVERY = 12  # searched frames; within a scene, a picture does not stop being endoscopy any sooner
 _SEARCHABLE = (None, *COLOUR_FLAWS)
+_STRETCH_S = 10.0  # of video, at least
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,16 @@ class ClipAnalysis:
     notes: tuple[str, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """A part of a clip that is finished: no lesion in it goes on in the next."""
+
+    tracks: list[Track]
+    """Not numbered yet."""
+    flaws: dict[int, Flaw | None]
+    is_last: bool = False
+
+
 def _looks(view: View, index: int, seconds: float, models: Models) -> Iterator[Look]:
     lenient = replace(models, sensitivity=models.sensitivity + _FAINTER_MARKS)
     for outline in lenient.outlines(view, thorough=False):
@@ -62,7 +73,9 @@ def _looks(view: View, index: int, seconds: float, models: Models) -> Iterator[L
             yield Look(Sighting(index, seconds, region, outline.confidence, merit), view, outline.mask)
 
 
-def _searched(clip: Clip, models: Models, every: int) -> Iterator[tuple[int, Flaw | None, Pose, list[Look]]]:
+def _searched(
+    clip: Clip, models: Models, start: int, every: int
+) -> Iterator[tuple[int, Flaw | None, Pose, list[Look]]]:
     """Each frame's index, flaw, pose and marks."""
 
     def search(frame: tuple[int, np.ndarray]) -> tuple[int, View, Flaw | None, np.ndarray | None, list[Look]]:
@@ -72,7 +85,7 @@ def _searched(clip: Clip, models: Models, every: int) -> Iterator[tuple[int, Fla
         return index, view, flaw, None if flaw is Flaw.DARK else thumbnail(view), looks
 
     camera, checked, foreign = Camera(), None, False
-    for index, view, flaw, picture, looks in ordered_map(search, clip.frames(every=every)):
+    for index, view, flaw, picture, looks in ordered_map(search, clip.frames(start, every)):
         pose = camera.see(picture, view.box)
         stretch = pose.scene, index // (_CHECKED_EVERY * every)
         if flaw in _SEARCHABLE and (foreign or checked != stretch):
@@ -99,7 +112,7 @@ def _track(chain: Chain, flaws: dict[int, Flaw | None], models: Models, fewest: 
     return Track(0, sightings, tuple(look.sighting.index for look in looks), prediction, brief, doubtful)
 
 
-def _notes(clip: Clip, flaws: dict[int, Flaw | None], every: int, tracks: list[Track]) -> tuple[str, ...]:
+def clip_notes(clip: Clip, flaws: Mapping[int, Flaw | None], every: int, *, has_tracks: bool) -> tuple[str, ...]:
     notes = []
     if (lost := len(range(0, clip.promised_frames, every)) - len(flaws)) > 0:
         notes.append(f"{lost} frames are damaged or missing, and were not searched.")
@@ -108,9 +121,42 @@ def _notes(clip: Clip, flaws: dict[int, Flaw | None], every: int, tracks: list[T
     for flaw, count in Counter(filter(None, flaws.values())).items():
         outcome = "give no class" if flaw in COLOUR_FLAWS else "were skipped"
         notes.append(f"{count} of {len(flaws)} frames {outcome}: each {flaw.value}.")
-    if not tracks and set(_SEARCHABLE) & set(flaws.values()):
+    if not has_tracks and set(_SEARCHABLE) & set(flaws.values()):
         notes.append(NO_POLYP)
     return tuple(notes)
+
+
+def _last_gap(tracks: list[Track], before: int) -> int:
+    """The last frame up to `before` that no track runs into from the frames before it."""
+    for track in sorted(tracks, key=lambda track: -track.sightings[-1].index):
+        if track.sightings[-1].index >= before:
+            before = min(before, track.sightings[0].index)
+    return before
+
+
+def search_stretches(
+    clip: Clip, models: Models, *, start: int = 0, every: int = 1, progress: Progress = silent
+) -> Iterator[Stretch]:
+    """The clip from frame `start` on, stretch by stretch. A search that is stopped can go on after any of them."""
+    seconds, fewest = clip.seconds, _fewest_sightings(clip.seconds, every)
+    tracker, joiner, tracks = Tracker(), Joiner(), list[Track]()
+    flaws: dict[int, Flaw | None] = {}
+    for index, flaw, pose, looks in _searched(clip, models, start, every):
+        progress("Searching the video", index / len(seconds))
+        flaws[index] = flaw
+        for trail in tracker.close(seconds[index], pose):
+            joiner.add(trail)
+        tracker.follow(looks, pose)
+        followed_since = min([index, *(trail.sightings[0].index for trail in tracker.open)])
+        tracks += [_track(chain, flaws, models, fewest) for chain in joiner.close_before(seconds[followed_since])]
+        gap = _last_gap(tracks, min([followed_since, *(min(chain.seen) for chain in joiner.open)]))
+        if seconds[gap] - seconds[start] >= _STRETCH_S:
+            finished = [track for track in tracks if track.sightings[0].index < gap]
+            yield Stretch(finished, {at: flaws.pop(at) for at in list(flaws) if at < gap})
+            tracks, start = [track for track in tracks if track.sightings[0].index >= gap], gap
+    for trail in tracker.open:
+        joiner.add(trail)
+    yield Stretch(tracks + [_track(chain, flaws, models, fewest) for chain in joiner.open], flaws, is_last=True)
 
 
 def analyse_clip(
@@ -136,21 +182,9 @@ def analyse_clip(
     -------
     analysis : ClipAnalysis
     """
-    models, seconds = models or Models(), clip.seconds
-    fewest = _fewest_sightings(seconds, every)
-    tracker, joiner, tracks = Tracker(), Joiner(), []
-    flaws: dict[int, Flaw | None] = {}
-    for index, flaw, pose, looks in _searched(clip, models, every):
-        progress("Searching the video", index / len(seconds))
-        flaws[index] = flaw
-        for trail in tracker.close(seconds[index], pose):
-            joiner.add(trail)
-        tracker.follow(looks, pose)
-        unsettled_since = min([seconds[index], *(trail.sightings[0].seconds for trail in tracker.open)])
-        tracks += [_track(chain, flaws, models, fewest) for chain in joiner.close_before(unsettled_since)]
-    for trail in tracker.open:
-        joiner.add(trail)
-    tracks += [_track(chain, flaws, models, fewest) for chain in joiner.open]
+    stretches = list(search_stretches(clip, models or Models(), every=every, progress=progress))
+    tracks = [track for stretch in stretches for track in stretch.tracks]
+    flaws = {index: flaw for stretch in stretches for index, flaw in stretch.flaws.items()}
     tracks.sort(key=lambda track: (track.brief, track.doubtful, track.sightings[0].index))
     numbered = tuple(replace(track, number=number) for number, track in enumerate(tracks, 1))
-    return ClipAnalysis(numbered, flaws, _notes(clip, flaws, every, tracks))
+    return ClipAnalysis(numbered, flaws, clip_notes(clip, flaws, every, has_tracks=bool(tracks)))

@@ -19,7 +19,7 @@ _WELL_EXPOSED = 50, 235  # grey levels
 _NEAR_PX = 9  # the polyp's rim counts for its sharpness
 _WHOLE_PICTURE = 0.6  # of the field; hardly a polyp in the training frames fills more
 _SWOLLEN, _AROUND_S = 1.4, 0.6  # an outline has leaked if it is this many times as wide as in the frames around it
-_BEYOND_DOUBT = 0.97  # a second look takes as long as ten frames, and hardly ever overturns this
+_BEYOND_DOUBT = 0.97  # a track this sure is spared the second look, which takes as long as ten frames
 _SAME_MARK = 0.3  # the share of the smaller of two outlines that lies in the other
 _SUREST_SHARE = 0.75  # the quantile of a lesion's confidences that stands for it: many views of any polyp are poor
 

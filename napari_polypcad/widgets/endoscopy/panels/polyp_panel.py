@@ -129,7 +129,7 @@ class PolypPanel(QWidget):
             waiting = self.labelling.waiting.get(session.position)
             return "Analysing…" + (f"\nYour label, {waiting}, is kept for this frame." if waiting else "")
         if not case.search.done:
-            return "Not searched yet. You can play it, and box polyps."
+            return "Not searched to its end yet. You can play it, and box polyps."
         return (
             "No polyp, as you confirmed." if case.done else "No polyp was found. Box one, or Accept that there is none."
         )

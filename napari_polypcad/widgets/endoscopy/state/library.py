@@ -1,5 +1,6 @@
 """The open frames and clips, each with its results and labels. It works ahead of the reader, in the background."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -53,7 +54,10 @@ class Library(QObject):
         self._queue: list[int] = []
         self._searched = 0
         self._offered: set[int] = set()
+        self._unfinished: deque[tuple[int, Models, Search]] = deque(maxlen=1)
+        """What the search of the clip at a position has found so far. The searcher's thread puts it here."""
         self.loader.failed.connect(self._advance)
+        self.searcher.progressed.connect(self._take_unfinished)
 
     def open(self, batch: Batch, models: Models) -> None:
         """Take new sources; or the same ones with other masks or models, which keeps the reader's place."""
@@ -118,13 +122,16 @@ class Library(QObject):
 
     def _job(self, positions: list[int], *, searching: bool) -> Callable[[Progress], _Loaded]:
         """Open these with the present models. Unless `searching`, only kept searches are used."""
-        batch, models, viewpoint = self.batch, self.models, self.viewpoint
+        batch, models, viewpoint, unfinished = self.batch, self.models, self.viewpoint, self._unfinished
         assert models is not None
 
         def load(progress: Progress, position: int) -> Case | str:
+            def show(found: Search) -> None:
+                unfinished.append((position, models, found))
+
             source = batch.sources[position]
             try:
-                found = search(batch, source, models, progress) if searching else recall(batch, source, models)
+                found = search(batch, source, models, progress, show) if searching else recall(batch, source, models)
                 return open_case(source, found, viewpoint)
             except Cancelled:
                 raise
@@ -150,6 +157,14 @@ class Library(QObject):
                 if position in self.awaited:
                     self.reloaded.emit(position)
         self._advance()
+
+    def _take_unfinished(self) -> None:
+        """An earlier search of the whole clip stays until the new one is done."""
+        if self._unfinished:
+            position, models, found = self._unfinished.pop()
+            known = self.cases.get(position)
+            if known and models is self.models and known.search.subject == found.subject and not known.search.done:
+                self.put(position, replace(known, search=found))
 
     def _advance(self) -> None:
         """Start the most urgent job, if none is running."""
@@ -192,7 +207,7 @@ class Library(QObject):
             self.search([position])
 
     def search(self, positions: Sequence[int]) -> None:
-        """Search these before whatever else is queued. Cancelling keeps the files that are done."""
+        """Search these before whatever else is queued. Cancelling keeps what is done."""
         for position in positions:
             self.errors.pop(position, None)
         if not self.searcher.busy:
