@@ -1,17 +1,13 @@
-"""Running the ONNX networks: those that outline polyps, and those that describe what a picture looks like."""
+"""The endoscopy networks: those that outline polyps, and those that describe what a picture looks like."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnxruntime
 
-from napari_polypcad.parallel.cores import thread_count
-from napari_polypcad.storage.archive import SHIPPED_MODELS, check_format, naming_damage
+from napari_polypcad.networks.running import OnnxNetwork, read_network
+from napari_polypcad.storage.archive import SHIPPED_MODELS
 
 FORMAT_VERSION = 2
 """Version 2 outline networks take a square of the card's `side_px`, and the card holds their `calibration`."""
@@ -19,21 +15,7 @@ OUTLINE_KIND, APPEARANCE_KIND = "endoscopy outline network", "endoscopy appearan
 SHIPPED_OUTLINER = SHIPPED_MODELS / "endoscopy-outlines.onnx"
 SHIPPED_APPEARANCE = SHIPPED_MODELS / "endoscopy-appearance.onnx"
 
-_IMAGENET_MEAN, _IMAGENET_SPREAD = np.array([[123.7, 116.3, 103.5], [58.4, 57.1, 57.4]], np.float32)
-
-
-@dataclass(frozen=True, eq=False)
-class OnnxNetwork:
-    session: onnxruntime.InferenceSession
-    version: int
-    card: dict[str, Any]
-    digest: str
-    """The start of the file's SHA-256."""
-
-    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """From float32 (rows, columns, 3) to the network's outputs, such as maps (channels, rows, columns)."""
-        batch = np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], np.float32)
-        return [maps[0] for maps in self.session.run(None, {"pixels": batch})]
+IMAGENET_MEAN, IMAGENET_SPREAD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)
 
 
 @dataclass(frozen=True)
@@ -45,22 +27,7 @@ class Outliner:
 
 
 def load_network(path: Path, kind: str) -> OnnxNetwork:
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = thread_count()
-    # Idle threads that spin would take the cores from the NumPy work between two calls.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    with naming_damage(path, kind):
-        content = path.read_bytes()
-        try:
-            session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        except Exception as error:  # onnxruntime's errors share no narrower base
-            raise ValueError("no network") from error
-        stated = session.get_modelmeta().custom_metadata_map
-        version = int(stated["version"])
-        check_format(path.name, {"format": stated["format"], "version": version}, kind, FORMAT_VERSION)
-        return OnnxNetwork(session, version, json.loads(stated["card"]), hashlib.sha256(content).hexdigest()[:8])
+    return read_network(path, kind, FORMAT_VERSION)
 
 
 def video_companion(path: Path) -> Path:
@@ -94,4 +61,5 @@ def _appearance_network() -> OnnxNetwork:
 
 def appearance_maps(rgb: np.ndarray) -> list[np.ndarray]:
     """The second and third stage of a ConvNeXt that was trained on ImageNet only, at strides 8 and 16."""
-    return _appearance_network()((rgb.astype(np.float32) - _IMAGENET_MEAN) / _IMAGENET_SPREAD)
+    mean, spread = np.array([IMAGENET_MEAN, IMAGENET_SPREAD], np.float32)
+    return _appearance_network()((rgb - mean) / spread)

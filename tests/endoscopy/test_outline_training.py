@@ -35,7 +35,8 @@ def tiny(torch, monkeypatch):
     monkeypatch.setattr(network, "pretrained_transformer", lambda: Dinov2Model(transformer))
     monkeypatch.setattr(network, "pretrained_convnext", lambda: ConvNextModel(convnext))
     monkeypatch.setattr(network, "_TAPPED_LAYERS", (2, 4))
-    monkeypatch.setattr(network.TokenEncoder, "side_px", 70)
+    monkeypatch.setattr(network.TokenNetwork, "side_px", 70)
+    monkeypatch.setattr(network.TokenNetwork, "crop_px", 56)
     monkeypatch.setattr(network.QuickNetwork, "crop_px", 64)
     for kind, side_px in ((network.QuickNetwork, 64), (network.TwoLooks, 96), (network.CarefulNetwork, 96)):
         monkeypatch.setattr(kind, "side_px", side_px)
@@ -59,26 +60,28 @@ def test_train_outlines_writes_networks_that_classify_uses(tiny, labelled, tmp_p
     assert own[0]["polyps"] != shipped[0]["polyps"]
 
 
-@pytest.mark.parametrize("stopped_in", ["Training", "Encoding"])
+@pytest.mark.parametrize("stopped_in", [1, 2], ids=["in the quick network", "in the transformer"])
 def test_a_stopped_training_ends_as_an_unbroken_one(tiny, labelled, tmp_path, monkeypatch, stopped_in):
-    from napari_polypcad.endoscopy.learning.outlines import training
     from napari_polypcad.endoscopy.learning.outlines.fitting import OutlineTraining, train_outliner
+    from napari_polypcad.networks import training
 
     monkeypatch.setattr(training, "_CHECKPOINT_S", 0)
     monkeypatch.setattr(training, "best_device", lambda: training.torch.device("cpu"))
-    entries, settings, steps = find_entries(labelled / "frames.csv")[:4], OutlineTraining(8, careful=True), []
+    entries, settings, steps = find_entries(labelled / "frames.csv")[:4], OutlineTraining(12, careful=True), []
+    stopped = []
 
     def stop_once(stage, fraction):
-        if stage.startswith(stopped_in):
+        if stage.startswith("Training"):
             steps.append(fraction)
-            if len(steps) == 3:
+            if steps.count(0) == stopped_in and fraction > 0 and not stopped:
+                stopped.append(len(steps))
                 raise Cancelled
 
     with pytest.raises(Cancelled):
         train_outliner(entries, tmp_path / "resumed.onnx", settings, progress=stop_once)
     train_outliner(entries, tmp_path / "resumed.onnx", settings, progress=stop_once)
     train_outliner(entries, tmp_path / "unbroken.onnx", settings)
-    assert steps[3] == (steps[2] if stopped_in == "Training" else 0)
+    assert steps[stopped[0]] == steps[stopped[0] - 1] > 0
     assert (tmp_path / "resumed.onnx").read_bytes() == (tmp_path / "unbroken.onnx").read_bytes()
 
 
@@ -106,13 +109,13 @@ def test_training_and_use_balance_colours_alike(torch, adenoma):
 
 
 def test_weights_stored_as_bytes_give_nearly_the_same_output(torch, tmp_path):
-    from napari_polypcad.endoscopy.learning.outlines.export import export_network
-    from napari_polypcad.endoscopy.networks import load_network
+    from napari_polypcad.networks.export import export_network
+    from napari_polypcad.networks.running import read_network
 
     module = torch.nn.Sequential(torch.nn.Linear(32, 400), torch.nn.Linear(400, 400))
-    export_network(module, path := tmp_path / "a.onnx", "test", {"side_px": 32})
+    export_network(module, path := tmp_path / "a.onnx", ("test", 1), {}, (3, 32, 32))
     pixels = torch.randn(1, 3, 32, 32)
     assert np.allclose(
-        load_network(path, "test")(pixels[0].permute(1, 2, 0).numpy()), module(pixels).detach(), atol=0.01
+        read_network(path, "test", 1)(pixels[0].permute(1, 2, 0).numpy()), module(pixels).detach(), atol=0.01
     )
     assert path.stat().st_size < 200_000

@@ -8,14 +8,16 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit, logit
 
-from napari_polypcad.endoscopy.networks import OnnxNetwork
 from napari_polypcad.endoscopy.view.field import VIEW_SIDE_PX, View, resize
+from napari_polypcad.networks.running import OnnxNetwork
 
 DEFAULT_SENSITIVITY = 0.5
 LEAST_CONFIDENCE = 0.5
 """At the default sensitivity, an outline is listed if it is more likely a polyp than not."""
 SURE_CONFIDENCE = 0.75
 """An outline below this is doubtful, and gets no class."""
+BALANCED_RANGE = 2.5
+"""In a network's input, the picture's mean colour is 0, and black lies this far below."""
 
 _SENSITIVITY_SPAN = 5.0  # in log-odds of the least confidence: 0.92 at sensitivity 0, and 0.08 at 1
 _BELOW_PEAK = 1.5  # a faint outline is drawn at least this far, in logits, below the least peak that counts
@@ -41,7 +43,7 @@ def mean_colour(rgb: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 def balanced(rgb: np.ndarray, colour: np.ndarray) -> np.ndarray:
     """The network's input: each channel relative to its mean, which cancels exposure and white balance."""
-    return rgb * (2.5 / colour).astype(np.float32) - np.float32(2.5)
+    return rgb * (BALANCED_RANGE / colour).astype(np.float32) - np.float32(BALANCED_RANGE)
 
 
 def _version_1_logits(view: View, network: OnnxNetwork, thorough: bool) -> np.ndarray:

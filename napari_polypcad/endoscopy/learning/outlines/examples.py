@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_polypcad.endoscopy.outlining.outlines import BALANCED_RANGE
 from napari_polypcad.endoscopy.view.field import View, resize
 
 STORED_PX = 448
@@ -47,7 +48,7 @@ def stack_frames(frames: Iterable[tuple[View, np.ndarray]]) -> Tensor:
 def balanced(rgb: Tensor, inside: Tensor) -> Tensor:
     """As `outlining.outlines.balanced`, for a batch (n, 3, rows, columns) from 0 to 1."""
     colour = (rgb * inside).sum((2, 3), keepdim=True) / inside.sum((2, 3), keepdim=True).clamp(min=1)
-    return 2.5 * rgb / colour.clamp(min=8 / 255) - 2.5
+    return BALANCED_RANGE * (rgb / colour.clamp(min=8 / 255) - 1)
 
 
 class Examples:
@@ -218,4 +219,5 @@ class Examples:
         inside = planes[:, _INSIDE:] * self._field(len(index), side)
         rgb = self._recorded(self._relit(planes[:, :3])) * inside
         pixels = balanced(rgb, inside)
-        return (pixels + 2.5) * self._factor(0.05, len(index), 3) - 2.5, planes[:, _POLYP, None] * inside
+        tint = self._factor(0.05, len(index), 3)
+        return (pixels + BALANCED_RANGE) * tint - BALANCED_RANGE, planes[:, _POLYP, None] * inside

@@ -1,6 +1,7 @@
 """From outlined frames to network files: training, calibrating and scoring."""
 
 import hashlib
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,14 +13,16 @@ import torch
 from napari_polypcad.endoscopy.learning.dataset import LabelledFrame, ListedFrame, load_frames
 from napari_polypcad.endoscopy.learning.outlines import network as networks
 from napari_polypcad.endoscopy.learning.outlines.examples import stored
-from napari_polypcad.endoscopy.learning.outlines.export import export_outliner
 from napari_polypcad.endoscopy.learning.outlines.scoring import calibrate, peaks, score_frame, summary
-from napari_polypcad.endoscopy.learning.outlines.tokens import train_head
-from napari_polypcad.endoscopy.learning.outlines.training import Run, train_quick
-from napari_polypcad.endoscopy.networks import OUTLINE_KIND, load_network, video_companion
+from napari_polypcad.endoscopy.learning.outlines.training import train_network
+from napari_polypcad.endoscopy.networks import FORMAT_VERSION, OUTLINE_KIND, load_network, video_companion
 from napari_polypcad.endoscopy.outlining.outlines import outlines_of, polyp_logits
 from napari_polypcad.errors import InputError
+from napari_polypcad.networks.export import export_network
+from napari_polypcad.networks.training import Run
 from napari_polypcad.progress import Progress, silent
+
+_TRANSFORMER_EPOCHS_SHARE = 0.2  # its examples cost five times as much as the quick network's
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class OutlineTraining:
     epochs: int = 30
     """How many examples to draw from each frame."""
     careful: bool = False
-    """Whether stills get a head on a large encoder too, or only two looks by the quick network."""
+    """Whether stills get a transformer too, or only two looks by the quick network."""
     seed: int = 0
     bfloat16: bool = False
 
@@ -42,6 +45,12 @@ def _outlined(entries: Sequence[ListedFrame], progress: Progress) -> dict[str, n
     if not any_polyp:
         raise InputError("None of the frames has a mask with a polyp.")
     return frames
+
+
+def export_outliner(network: networks.OutlineNetwork, path: Path, card: dict[str, Any]) -> None:
+    """`card` must hold the network's `calibration`."""
+    side = network.side_px
+    export_network(network, path, (OUTLINE_KIND, FORMAT_VERSION), {**card, "side_px": side}, (3, side, side))
 
 
 def _finish(
@@ -97,20 +106,21 @@ def train_outliner(
     frames = torch.from_numpy(np.stack([*_outlined([e for e in entries if e.group not in groups], progress).values()]))
     digest = hashlib.sha256(repr(training).encode())
     digest.update(frames.numpy().data)
-    stages = ("quick", "examples", "head")
+    stages = ("quick", "careful")
     checkpoints = [path.with_name(f"{path.stem}-{digest.hexdigest()[:8]}-{stage}.checkpoint") for stage in stages]
     for checkpoint in () if resume else checkpoints:
         checkpoint.unlink(missing_ok=True)
     torch.manual_seed(training.seed)
     quick = networks.QuickNetwork(networks.pretrained_convnext())
     # Downloaded now, so that a failure comes before the hours of training.
-    encoder = networks.TokenEncoder(networks.pretrained_transformer()) if training.careful else None
+    tokens = networks.TokenNetwork(networks.pretrained_transformer()) if training.careful else None
     run = Run(checkpoints[0], training.seed, training.bfloat16, progress)
-    train_quick(quick, frames, training.epochs, run)
+    train_network(quick, frames, training.epochs, run)
     for_stills: networks.OutlineNetwork = networks.TwoLooks(quick)
-    if encoder:
-        head = train_head(encoder, frames, checkpoints[1], replace(run, checkpoint=checkpoints[2]))
-        for_stills = networks.CarefulNetwork(quick, encoder, head)
+    if tokens:
+        epochs = math.ceil(training.epochs * _TRANSFORMER_EPOCHS_SHARE)
+        train_network(tokens, frames, epochs, replace(run, checkpoint=checkpoints[1]))
+        for_stills = networks.CarefulNetwork(quick, tokens)
     progress("Writing the networks", 0)
     facts = {"frames": len(frames), "epochs": training.epochs}
     video = _finish(quick, video_companion(path), facts, unseen)

@@ -1,4 +1,4 @@
-"""The outline networks in PyTorch: a quick one for video, which stills join with a head on a large, frozen encoder."""
+"""The outline networks in PyTorch: a quick one for video, which stills join with a transformer."""
 
 import re
 
@@ -9,7 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import ConvNextConfig, ConvNextModel, Dinov2Model
 
+from napari_polypcad.endoscopy.networks import IMAGENET_MEAN, IMAGENET_SPREAD
+from napari_polypcad.endoscopy.outlining.outlines import BALANCED_RANGE
 from napari_polypcad.errors import InputError
+from napari_polypcad.networks.training import Rates
 
 CAREFUL_ENCODER = "facebook/dinov2-small"
 QUICK_ENCODER = "timm/convnext_atto.d2_in1k"
@@ -22,8 +25,7 @@ _HEAD_WIDTH = 16
 _TOKEN_WIDTH, _DETAIL_WIDTH = 96, 24
 _TOKEN_DROPOUT = 0.15
 _TAPPED_LAYERS = (6, 9, 12)
-_MUCOSA_RGB = (0.56, 0.37, 0.28)  # the mean colour that a balanced picture is given back
-_IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_MUCOSA_RGB = (142.8, 94.35, 71.4)  # the mean colour that a balanced picture is given back
 _TIMM_NAMES = {
     r"^stem\.0": "embeddings.patch_embeddings",
     r"^stem\.1": "embeddings.layernorm",
@@ -85,28 +87,15 @@ class OutlineNetwork(nn.Module):
     """The shipped weights' `scoring.Calibration`, on PolypGen centre 2. It stands in where no group is held out."""
 
 
-class TokenEncoder(nn.Module):
-    """DINOv2 as it was published. From balanced pixels to the tokens of three layers, (n, channels, rows, columns)."""
+class TrainedNetwork(OutlineNetwork):
+    """One that is trained by itself, on crops of `crop_px`. The others are put together from these."""
 
-    side_px = 336
-
-    def __init__(self, encoder: Dinov2Model) -> None:
-        super().__init__()
-        self.encoder = encoder.requires_grad_(False).eval()
-        self.channels = len(_TAPPED_LAYERS) * encoder.config.hidden_size
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        colours = pixels.new_tensor([_MUCOSA_RGB, _IMAGENET_MEAN, _IMAGENET_SPREAD])[..., None, None]
-        mucosa, mean, spread = colours.unbind()
-        rgb = ((pixels / 2.5 + 1) * mucosa).clamp(0, 1)
-        states = self.encoder((rgb - mean) / spread, output_hidden_states=True).hidden_states
-        width, side = self.encoder.config.hidden_size, int(pixels.shape[-1]) // self.encoder.config.patch_size
-        tapped = [functional.layer_norm(states[layer][:, 1:], (width,)) for layer in _TAPPED_LAYERS]
-        return torch.cat(tapped, dim=-1).unflatten(1, (side, side)).permute(0, 3, 1, 2)
+    crop_px: int
+    rates: Rates
 
 
-class TokenHead(nn.Module):
-    """From a `TokenEncoder`'s tokens to polyp logits, 2×2 for each token."""
+class _TokenHead(nn.Module):
+    """From tokens (n, channels, rows, columns) to polyp logits, 2×2 for each token."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -123,17 +112,40 @@ class TokenHead(nn.Module):
         return self.head(self.fine(self.unfold(maps).relu()).relu())
 
 
-class QuickNetwork(OutlineNetwork):
+class TokenNetwork(TrainedNetwork):
+    """DINOv2 under a head on three of its layers. Those before the first of the three stay as they were published."""
+
+    side_px, crop_px = 336, 224
+    rates = (("encoder", 4e-5), ("", 1.2e-3))
+
+    def __init__(self, encoder: Dinov2Model) -> None:
+        super().__init__()
+        self.encoder = encoder.requires_grad_(False)
+        encoder.encoder.layer[_TAPPED_LAYERS[0] :].requires_grad_(True)
+        self.head = _TokenHead(len(_TAPPED_LAYERS) * encoder.config.hidden_size)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        colours = pixels.new_tensor([_MUCOSA_RGB, IMAGENET_MEAN, IMAGENET_SPREAD])[..., None, None]
+        mucosa, mean, spread = colours.unbind()
+        rgb = ((pixels / BALANCED_RANGE + 1) * mucosa).clamp(0, 255)
+        states = self.encoder((rgb - mean) / spread, output_hidden_states=True).hidden_states
+        width, side = self.encoder.config.hidden_size, int(pixels.shape[-1]) // self.encoder.config.patch_size
+        tapped = [functional.layer_norm(states[layer][:, 1:], (width,)) for layer in _TAPPED_LAYERS]
+        return self.head(torch.cat(tapped, dim=-1).unflatten(1, (side, side)).permute(0, 3, 1, 2))
+
+
+class QuickNetwork(TrainedNetwork):
     """A small ConvNeXt under a feature pyramid (Lin et al. 2017)."""
 
     encoder_name = QUICK_ENCODER
     usual_calibration = (1.011, 2.297)
     side_px, crop_px = 320, 224
+    rates = (("encoder", 3e-4), ("", 1.2e-3))
 
     def __init__(self, encoder: ConvNextModel) -> None:
         super().__init__()
         self.encoder = encoder
-        # These cost a third of a training step, and edges and colours need no relearning.
+        # Edges and colours need no relearning.
         for name, weight in encoder.named_parameters():
             weight.requires_grad = not (name.startswith(("embeddings", "encoder.stages.0")) or "dwconv" in name)
         widths = _PYRAMID_WIDTHS
@@ -170,18 +182,18 @@ class TwoLooks(OutlineNetwork):
 
 
 class CarefulNetwork(OutlineNetwork):
-    """The mean of `TwoLooks` and a trained `TokenHead`. The two err in different places."""
+    """The mean of `TwoLooks` and a trained `TokenNetwork`. The two err in different places."""
 
     encoder_name = f"{QUICK_ENCODER} and {CAREFUL_ENCODER}"
     usual_calibration = (0.866, 2.104)
     side_px = TwoLooks.side_px
 
-    def __init__(self, quick: QuickNetwork, encoder: TokenEncoder, head: TokenHead) -> None:
+    def __init__(self, quick: QuickNetwork, tokens: TokenNetwork) -> None:
         super().__init__()
-        self.two_looks, self.encoder, self.head = TwoLooks(quick), encoder, head
+        self.two_looks, self.tokens = TwoLooks(quick), tokens
 
     def forward(self, pixels: Tensor) -> Tensor:
         by_convolutions = self.two_looks(pixels)
-        tokens = self.encoder(functional.interpolate(pixels, self.encoder.side_px, mode="bilinear"))
-        by_tokens = functional.interpolate(self.head(tokens), self.side_px // 4, mode="bilinear")
+        by_tokens = self.tokens(functional.interpolate(pixels, self.tokens.side_px, mode="bilinear"))
+        by_tokens = functional.interpolate(by_tokens, self.side_px // 4, mode="bilinear")
         return (by_convolutions + by_tokens) / 2

@@ -129,10 +129,10 @@ class PolypPanel(QWidget):
             waiting = self.labelling.waiting.get(session.position)
             return "Analysing…" + (f"\nYour label, {waiting}, is kept for this frame." if waiting else "")
         if not case.search.done:
-            return "Not searched to its end yet. You can play it, and box polyps."
-        return (
-            "No polyp, as you confirmed." if case.done else "No polyp was found. Box one, or Accept that there is none."
-        )
+            return "Not searched to its end yet.\nYou can play it, and box polyps."
+        if case.done:
+            return "No polyp, as you confirmed."
+        return "No polyp was found.\nBox one, or Accept that there is none."
 
     def _list(self) -> None:
         session, case = self.session, self.session.case

@@ -3,6 +3,7 @@
 import io
 import json
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,9 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 
-from napari_polypcad.endoscopy.learning.outlines.network import OutlineNetwork
-from napari_polypcad.endoscopy.networks import FORMAT_VERSION, OUTLINE_KIND
 from napari_polypcad.storage.files import replacing
 
-_OPSET = 20
+_OPSET, _EXAMPLE_SIDE = 20, 32
 _SMALL_TENSOR, _LARGE_MATRIX = 1000, 100_000
 
 
@@ -39,9 +38,12 @@ def _shrink_weights(graph: onnx.GraphProto) -> None:
         graph.node.insert(0, helper.make_node("Cast", [tensor.name], [widened], to=onnx.TensorProto.FLOAT))
 
 
-def export_network(module: torch.nn.Module, path: Path, kind: str, card: dict[str, Any]) -> None:
-    """Write a module that takes (1, 3, side, side) pixels, the side being the card's `side_px`."""
-    example, stream = torch.zeros(1, 3, card["side_px"], card["side_px"]), io.BytesIO()
+def export_network(
+    module: torch.nn.Module, path: Path, form: tuple[str, int], card: dict[str, Any], shape: Sequence[int | None]
+) -> None:
+    """Write a module for `running.read_network`. `form` is its kind and version; in `shape`, None is a free side."""
+    example, stream = torch.zeros(1, *(side or _EXAMPLE_SIDE for side in shape)), io.BytesIO()
+    free_sides = {axis: f"side {axis}" for axis, side in enumerate(shape, 1) if side is None}
     # The tracing exporter, since the newer one writes the paths of the source files into the model.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
@@ -49,16 +51,12 @@ def export_network(module: torch.nn.Module, path: Path, kind: str, card: dict[st
             (example,),
             stream,  # type: ignore[arg-type]
             input_names=["pixels"],
+            dynamic_axes={"pixels": free_sides},
             opset_version=_OPSET,
             dynamo=False,
         )
     model = onnx.load_from_string(stream.getvalue())
     _shrink_weights(model.graph)
-    helper.set_model_props(model, {"format": kind, "version": str(FORMAT_VERSION), "card": json.dumps(card)})
+    helper.set_model_props(model, {"format": form[0], "version": str(form[1]), "card": json.dumps(card)})
     with replacing(path) as scratch:
         scratch.write_bytes(model.SerializeToString())
-
-
-def export_outliner(network: OutlineNetwork, path: Path, card: dict[str, Any]) -> None:
-    """`card` must hold the network's `calibration`."""
-    export_network(network, path, OUTLINE_KIND, {**card, "side_px": network.side_px})

@@ -1,0 +1,114 @@
+"""Training a network, on a GPU if there is one."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from napari_polypcad.progress import Progress, silent
+from napari_polypcad.storage.files import replacing
+
+_GPU_BATCH, _CPU_BATCH = 32, 8
+_WEIGHT_DECAY = 0.05
+_WARM_UP = 0.05  # of the steps
+_CHECKPOINT_S = 60
+
+Rates = Sequence[tuple[str, float]]
+"""The start of a weight's name, and its peak learning rate. The first that fits counts."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one stage of training needs beside its data."""
+
+    checkpoint: Path
+    """Written every minute and at the end. If it exists, training goes on from there."""
+    seed: int = 0
+    bfloat16: bool = False
+    """Compute in that format on a CPU too. A GPU that has it always does."""
+    progress: Progress = silent
+
+    def precision(self) -> torch.autocast:
+        is_low = torch.cuda.is_bf16_supported(False) if best_device().type == "cuda" else self.bfloat16
+        return torch.autocast(best_device().type, torch.bfloat16, is_low)
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def _optimiser(network: nn.Module, rates: Rates) -> torch.optim.AdamW:
+    groups = defaultdict(list)
+    for name, weight in network.named_parameters():
+        rate = next(rate for start, rate in rates if name.startswith(start))
+        groups[rate, _WEIGHT_DECAY if weight.ndim > 1 else 0.0].append(weight)
+    settings = [{"params": own, "peak": rate, "weight_decay": decay} for (rate, decay), own in groups.items()]
+    return torch.optim.AdamW(settings, fused=True)
+
+
+def _save(path: Path, network: nn.Module, optimiser: torch.optim.AdamW, steps_done: int) -> None:
+    tensors = {f"network/{name}": values for name, values in network.state_dict().items()}
+    for number, state in optimiser.state_dict()["state"].items():
+        tensors |= {f"{number}/{name}": values for name, values in state.items()}
+    tensors["progress/steps"] = torch.tensor(steps_done)
+    with replacing(path) as scratch:
+        save_file({name: values.contiguous() for name, values in tensors.items()}, scratch)
+
+
+def _resume(path: Path, network: nn.Module, optimiser: torch.optim.AdamW) -> int:
+    """Restore what `_save` wrote, and return how many steps were done."""
+    parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for key, values in load_file(path).items():
+        part, name = key.split("/")
+        parts[part][name] = values
+    network.load_state_dict(parts.pop("network"))
+    steps_done = int(parts.pop("progress")["steps"])
+    state = {int(number): values for number, values in parts.items()}
+    optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+    return steps_done
+
+
+def _shuffled(items: Tensor, times: int, seed: int) -> Tensor:
+    """The items `times` over, in another order each time."""
+    shuffler = torch.Generator().manual_seed(seed)
+    return torch.cat([items[torch.randperm(len(items), generator=shuffler)] for _ in range(times)])
+
+
+def fit(
+    network: nn.Module,
+    loss_of: Callable[[Tensor], Tensor],
+    epoch: Tensor,
+    epochs: int,
+    rates: Rates,
+    run: Run,
+) -> None:
+    """Train a network in place. `loss_of` gives its loss on a batch of the indices in `epoch`."""
+    device = best_device()
+    batch_size = _GPU_BATCH if device.type == "cuda" else _CPU_BATCH
+    network.to(device).train()
+    optimiser = _optimiser(network, rates)
+    steps = math.ceil(epochs * len(epoch) / batch_size)
+    order = _shuffled(epoch, epochs + batch_size, run.seed)
+    first = _resume(run.checkpoint, network, optimiser) if run.checkpoint.exists() else 0
+    saved_at = time.monotonic()
+    for step in range(first, steps):
+        done = step / steps
+        run.progress("Training the network", done)
+        torch.manual_seed(run.seed * steps + step)  # so that a resumed run draws what an unbroken one would
+        for group in optimiser.param_groups:
+            group["lr"] = group["peak"] * min((done + 1 / steps) / _WARM_UP, (1 - done) / (1 - _WARM_UP), 1)
+        loss = loss_of(order[step * batch_size : (step + 1) * batch_size])
+        optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimiser.step()
+        if step + 1 == steps or time.monotonic() - saved_at > _CHECKPOINT_S:
+            _save(run.checkpoint, network, optimiser, step + 1)
+            saved_at = time.monotonic()
+    network.eval()
