@@ -105,31 +105,31 @@ class CaseMaker:
                 raise
             self.scan, self.is_rendered = mask, True
         # From the voxels, so that each scan has its own random stream whatever its name, and wherever it lies.
-        self._seed = [seed, int(self.scan.key, 16)]
+        self.seed = [seed, int(self.scan.key, 16)]
         if self.is_rendered:
-            self.scan = scan_from_mask(self.scan, np.random.default_rng(self._seed))
+            self.scan = scan_from_mask(self.scan, np.random.default_rng(self.seed))
         for polyp in truth.polyps:
             index = self.scan.grid.to_index(polyp.centre_lps_mm)
             if (index < -1).any() or (index > self.scan.hu.shape).any():
                 raise InputError(f"The polyp at {polyp.centre_lps_mm} lies outside the scan; positions are LPS, in mm.")
 
     @cached_property
-    def _base(self) -> tuple[Scan, Lumen]:
-        scan = conditions.dithered(self.scan, np.random.default_rng(self._seed))
+    def base(self) -> tuple[Scan, Lumen]:
+        scan = conditions.dithered(self.scan, np.random.default_rng(self.seed))
         return scan, Pipeline(scan).lumen()
 
     @cached_property
-    def _centreline(self) -> Centreline:
-        return find_centreline(self._base[1])
+    def centreline(self) -> Centreline:
+        return find_centreline(self.base[1])
 
     def _planted(self, number: int) -> Made:
         """Polyps go into the true lumen, which is not segmented again before the detector does so."""
-        rng, named = np.random.default_rng([*self._seed, 1 + number]), list(conditions.CONDITIONS.items())
+        rng, named = np.random.default_rng([*self.seed, 1 + number]), list(conditions.CONDITIONS.items())
         label, condition = named[number] if number < len(named) else ("mixed", conditions.random_condition(rng))
-        (scan, lumen), favoured, stool = self._base, None, []
+        (scan, lumen), favoured, stool = self.base, None, []
         real, unsure = list(self.truth.polyps), list(self.truth.unsure)
         if condition.anatomy:
-            changed = remodel(scan, lumen, self._centreline, condition.anatomy, rng)
+            changed = remodel(scan, lumen, self.centreline, condition.anatomy, rng)
             scan, lumen, favoured, stool = changed.scan, changed.lumen, changed.sites, changed.stool
             real, unsure = [], real + unsure  # the new anatomy may have buried them
         scan, lumen = conditions.rescaled(*conditions.retagged(scan, lumen, condition.tagging), condition.scale)

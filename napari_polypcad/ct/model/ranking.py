@@ -56,9 +56,13 @@ def kind_by_size(size_mm: float) -> Kind:
     return "mass" if size_mm >= MASS_FROM_MM else "polyp"
 
 
-def _overlap(centre: np.ndarray, size: float, centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Whether the smaller of two lesions reaches a quarter of its diameter into the larger."""
+def _overlap(
+    centre: np.ndarray, size: float, centres: np.ndarray, sizes: np.ndarray, is_faint: np.ndarray | None = None
+) -> np.ndarray:
+    """Whether the smaller of two lesions reaches a quarter of its diameter into the larger, or is a faint fringe."""
     reach = np.maximum(sizes, size) / 2 + np.minimum(sizes, size) / 4 + _OVERLAP_MARGIN_MM
+    if is_faint is not None and size >= _FRINGE_FROM_MM:
+        reach = np.maximum(reach, is_faint * ((size + sizes) / 2 + _FRINGE_SHARE * min(size, MASS_FROM_MM)))
     offsets = centres - centre
     return np.einsum("ij,ij->i", offsets, offsets) < reach**2
 
@@ -104,10 +108,7 @@ def merge(
         weights = np.exp(logits[peers] - logits[best])
         weights /= weights.sum()
         centre, size = weights @ centres_mm[peers], float(weights @ sizes_mm[peers])
-        unclaimed &= ~(overlapping | _overlap(centre, size, centres_mm, sizes_mm))
-        if size >= _FRINGE_FROM_MM:
-            gaps_mm = np.linalg.norm(centres_mm - centre, axis=1) - (size + sizes_mm) / 2
-            unclaimed &= ~((gaps_mm < _FRINGE_SHARE * min(size, MASS_FROM_MM)) & is_fainter)
+        unclaimed &= ~(overlapping | _overlap(centre, size, centres_mm, sizes_mm, is_fainter))
         rows.append(best)
         centres.append(centre)
         sizes.append(size)

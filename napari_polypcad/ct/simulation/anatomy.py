@@ -13,10 +13,11 @@ from napari_polypcad.ct.scan import Scan, box_around, corner_of, triple
 from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
 from napari_polypcad.ct.simulation.anatomy_stretch import EXTRA_BLUR_MM, Canvas, Stretch, stretch_of
 from napari_polypcad.ct.simulation.appearance import bubbles
+from napari_polypcad.ct.simulation.planting import FROTH, FROTH_HU
 from napari_polypcad.ct.truth import KnownLesion
 
 # Each pair is a range that is drawn from evenly.
-_MUSCLE_HU, _FAT_HU, _STOOL_HU = (20, 60), (-110, -70), (-40, 60)
+_MUSCLE_HU, _FAT_HU = (20, 60), (-110, -70)
 _DIVERTICULAR_FROM_SHARE, _DIVERTICULAR_MM = (0.09, 0.25), (120, 260)
 """It lies in the sigmoid and the descending colon."""
 _CHANNEL_MM, _FOLD_MM, _FOLD_EVERY_MM, _FOLD_HEIGHT_MM = (4, 12), (3, 8), (8, 15), (2, 7)
@@ -141,7 +142,7 @@ def _add_stool(canvas: Canvas, box: tuple[slice, ...], share: np.ndarray) -> Non
     """Soft tissue's density, with bubbles of gas all through it."""
     rng, lumen = canvas.rng, canvas.lumen
     grid = lumen.grid.shifted(corner_of(box))
-    canvas.paint(grid, share, rng.uniform(*_STOOL_HU))
+    canvas.paint(grid, share, rng.uniform(*FROTH_HU))
     canvas.paint(grid, bubbles(share.shape, grid.spacing_mm, rng) * share**2 * (lumen.field[box] > HALF_HEIGHT), -1000)
     lumen.field[box] *= 1 - share
     lumen.seen[box] &= blur(share, 1.0) < 0.02
@@ -173,7 +174,7 @@ def _stool_lumps(canvas: Canvas, centreline: Centreline) -> list[KnownLesion]:
         rough = blur(rng.standard_normal(offsets.shape[:3], np.float32), 1.5)
         inside = size_mm / 2 - np.linalg.norm(offsets * rng.uniform(1, 1.4, 3), axis=-1) + 0.6 * rough / rough.std()
         _add_stool(canvas, box, blur(np.clip(0.5 + inside, 0, 1).astype(np.float32), EXTRA_BLUR_MM))
-        lumps.append(KnownLesion(triple(lumen.grid.to_lps(site)), size_mm, "untagged stool"))
+        lumps.append(KnownLesion(triple(lumen.grid.to_lps(site)), size_mm, FROTH))
     return lumps
 
 

@@ -1,10 +1,10 @@
 """Plant simulated cancers in a real colon: annular, obstructing and saddle-shaped."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 
 from napari_polypcad.ct.colon.centreline import Centreline
 from napari_polypcad.ct.geometry.raycast import unit
@@ -32,9 +32,17 @@ _LUMPS_MM, _LUMP_WIDTH_MM = (0.2, 1.3), (3, 5)
 _EMPTY_BEYOND_CHANCE, _EMPTY_MM, _EMPTY_RADIUS_MM = 0.3, (70, 130), (4, 7)
 """No gas gets past some obstructions, so that the colon beyond is a cord."""
 _FROM_ANUS_MM, _FROM_CECUM_MM, _APART_MM = 50, 50, 120
+_BETWEEN_LOOPS_MM = 22
+"""From the lumen that one tumour fills to that of another, so that the two do not grow into one."""
 _BONE_HU = 200
 _AXIS_SMOOTHING_MM = 12
 """A tumour is stiff, and does not follow the centreline around each fold."""
+
+
+@dataclass(frozen=True)
+class Cancer(KnownLesion):
+    body_lps_mm: np.ndarray = field(kw_only=True, compare=False, repr=False)
+    """(n, 3) points that fill it, 1 mm apart."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +127,8 @@ def _length_or_width_mm(voxels: np.ndarray, stretch: Stretch, site: _Site) -> fl
     return float(max(np.ptp(voxels @ ahead), width_mm))
 
 
-def _plant(canvas: Canvas, centreline: Centreline, site: _Site) -> KnownLesion:
+def _plant(canvas: Canvas, centreline: Centreline, site: _Site) -> Cancer | None:
+    """None where the colon is collapsed, so that no tumour would show."""
     rng = canvas.rng
     stretch = stretch_of(canvas.lumen, centreline, site.start_mm, site.length_mm + site.empty_mm, _AXIS_SMOOTHING_MM)
     depth_volume = _depth_in_lumen(stretch.own)
@@ -144,16 +153,34 @@ def _plant(canvas: Canvas, centreline: Centreline, site: _Site) -> KnownLesion:
     canvas.fill(stretch, stretch.volume_of(places, inside), tumour_hu)
 
     body = in_lumen & (inside > 0)
+    if not body.any():
+        return None
     size_mm = float(site.length_mm)
-    if site.shape == "saddle" and body.any():
+    if site.shape == "saddle":
         size_mm = _length_or_width_mm(np.column_stack(places)[body], stretch, site)
     centre = np.column_stack(places)[body].mean(axis=0)
-    return KnownLesion(triple(stretch.grid.to_lps(centre)), size_mm, site.shape)
+    whole = stretch.grid.to_lps(np.column_stack(places)[inside > 0])
+    return Cancer(triple(stretch.grid.to_lps(centre)), size_mm, site.shape, body_lps_mm=whole)
+
+
+def _is_clear_of(site: _Site, centreline: Centreline, apart_mm: int) -> np.ndarray:
+    """Whether each station is far enough from a tumour, along the colon and as the crow flies."""
+    points, radii, own = centreline.points_lps_mm, centreline.radius_mm, slice(site.start_mm, site.stop_mm)
+    is_clear = (cdist(points, points[own]) - radii[:, None] - radii[own]).min(axis=1) > _BETWEEN_LOOPS_MM
+    is_clear[max(site.start_mm - apart_mm, 0) : site.stop_mm + apart_mm] = False
+    return is_clear
 
 
 def plant_cancers(
-    scan: Scan, lumen: Lumen, centreline: Centreline, shapes: list[str], rng: np.random.Generator
-) -> tuple[Scan, list[KnownLesion]]:
+    scan: Scan,
+    lumen: Lumen,
+    centreline: Centreline,
+    shapes: list[str],
+    rng: np.random.Generator,
+    *,
+    apart_mm: int = _APART_MM,
+    free: np.ndarray | None = None,
+) -> tuple[Scan, list[Cancer]]:
     """A copy of a scan with simulated cancers, at random places that lie apart along its colon.
 
     Parameters
@@ -166,23 +193,28 @@ def plant_cancers(
     shapes : list of {"annular", "obstructing", "saddle"}
         One for each cancer. Those for which no room is found are left out.
     rng : numpy.random.Generator
+    apart_mm : int
+        Along the colon, between two of them.
+    free : bool ndarray, optional
+        Whether each station may be used.
 
     Returns
     -------
     scan : Scan
-    cancers : list of KnownLesion
+    cancers : list of Cancer
         The size of a ring is its length along the colon. That of a saddle is its length or its width, whichever
         is larger.
     """
     canvas, sites = Canvas.copy_of(scan, lumen, rng), list[_Site]()
+    is_free = np.ones(len(centreline.points_lps_mm), bool) if free is None else free.copy()
+    is_free[:_FROM_ANUS_MM] = is_free[-_FROM_CECUM_MM:] = False
     for shape in shapes:
         length_mm = int(rng.uniform(*_LENGTH_MM))
         is_empty_beyond = shape == "obstructing" and rng.random() < _EMPTY_BEYOND_CHANCE
         empty_mm = int(rng.uniform(*_EMPTY_MM)) * is_empty_beyond
-        starts = np.arange(_FROM_ANUS_MM, int(centreline.length_mm) - _FROM_CECUM_MM - length_mm - empty_mm)
-        for other in sites:
-            is_before = starts + length_mm + empty_mm + _APART_MM < other.start_mm
-            starts = starts[is_before | (starts > other.stop_mm + _APART_MM)]
+        taken_before, needed_mm = np.cumsum(~is_free), length_mm + empty_mm
+        starts = np.flatnonzero(taken_before[needed_mm:] == taken_before[:-needed_mm])
         if len(starts):
             sites.append(_Site(shape, int(rng.choice(starts)), length_mm, empty_mm))
-    return canvas.scan, [_plant(canvas, centreline, site) for site in sites]
+            is_free &= _is_clear_of(sites[-1], centreline, apart_mm)
+    return canvas.scan, [cancer for site in sites if (cancer := _plant(canvas, centreline, site))]

@@ -25,15 +25,15 @@ from napari_polypcad.ct.simulation.appearance import (
 from napari_polypcad.ct.simulation.shapes import FAR_MM, Layer, Lump, random_kind_and_size, random_shape
 from napari_polypcad.ct.truth import KnownLesion
 
-__all__ = ["DECOYS", "FROTH", "correlated_noise", "plant_polyps"]
+__all__ = ["DECOYS", "FROTH", "FROTH_HU", "correlated_noise", "plant_polyps"]
 DECOYS = ("sham", "stool", "fat")
 """What must not be found: wall with a polyp's invented texture and no shape, tagged stool, and a fatty lump."""
-FROTH = "untagged stool"
+FROTH, FROTH_HU = "untagged stool", (-40, 60)
 """A further decoy: a lump of soft tissue's density with gas in it."""
 _DECOY_MM = {"sham": (6, 15), "stool": (5, 14), "fat": (14, 30), FROTH: (6, 17)}
 _SHAPE_OF_DECOY = {"sham": "sessile", "stool": "sessile", "fat": "mass", FROTH: "sessile"}
 _POLYP_HU, _ENHANCED_HU, _ENHANCED_SHARE = (5, 85), (85, 150), 0.15  # the second after intravenous contrast
-_DECOY_HU = {"stool": (300, 650), "fat": (-115, -45), FROTH: (-40, 60)}
+_DECOY_HU = {"stool": (300, 650), "fat": (-115, -45), FROTH: FROTH_HU}
 _WATER_HU, _WET_ABOVE_HU = 15.0, -300
 _MOST_SPILL, _FULL_SPILL_BELOW_MM = 0.22, 8.0  # the share of the fluid's brightness in a small polyp beneath it
 _COATED_SHARE = {Layer: 0.5, Lump: 0.2}  # most flat lesions wear a coat of contrast
