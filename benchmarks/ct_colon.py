@@ -1,6 +1,6 @@
 """Measure the colon's stages on one whole real scan: wall searched, simulated cancers, and missing slices.
 
-    python benchmarks/ct_colon.py SCAN wall|masses|gaps [--rounds N] [--seed N]
+    python benchmarks/ct_colon.py SCAN wall|masses|gaps [--rounds N] [--seed N] [--network FILE]
 
 Each round takes up to 20 seconds. Rounds go through the scan conditions in turn.
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_polypcad.ct.colon.centreline import find_centreline
-from napari_polypcad.ct.masses import FLAGGED_SCORE, find_masses
+from napari_polypcad.ct.masses import FLAGGED_SCORE, find_masses, network
 from napari_polypcad.ct.pipeline import detect
 from napari_polypcad.ct.reading import read_scan
 from napari_polypcad.ct.scan import UNSEEN
@@ -110,6 +110,8 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("--rounds", type=int, default=12)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--network", type=Path, default=network.SHIPPED, help="one from ct_mass_network.py")
     arguments = parser.parse_args()
+    network.SHIPPED = arguments.network
     whole = read_scan(arguments.scan)
     parts[arguments.part](whole, *stages(whole), arguments.rounds, np.random.default_rng(arguments.seed))

@@ -124,7 +124,7 @@ class Pipeline:
         scorer = model or load_model()
         self._seconds = {}
         lumen = self.lumen(settings, progress)
-        # The centreline and the masses use one core, and fill the gaps that the other stages leave.
+        # The centreline and the masses fill the gaps that the other stages leave.
         with ThreadPoolExecutor(1) as beside:
             tracing = beside.submit(self._colon_and_masses, settings, lumen)
             _, field, surface, table = self.unscored(settings, progress)

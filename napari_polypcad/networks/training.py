@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from napari_polypcad.progress import Progress, silent
 from napari_polypcad.storage.files import replacing
 
-_GPU_BATCH, _CPU_BATCH = 32, 8
+_GPU_BATCHES = 4  # a GPU takes so many of a CPU's batches at once
 _WEIGHT_DECAY = 0.05
 _WARM_UP = 0.05  # of the steps
 _CHECKPOINT_S = 60
@@ -87,10 +87,12 @@ def fit(
     epochs: int,
     rates: Rates,
     run: Run,
+    batch_size: int = 8,
 ) -> None:
     """Train a network in place. `loss_of` gives its loss on a batch of the indices in `epoch`."""
     device = best_device()
-    batch_size = _GPU_BATCH if device.type == "cuda" else _CPU_BATCH
+    if device.type == "cuda":
+        batch_size *= _GPU_BATCHES
     network.to(device).train()
     optimiser = _optimiser(network, rates)
     steps = math.ceil(epochs * len(epoch) / batch_size)

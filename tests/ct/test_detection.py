@@ -97,7 +97,7 @@ def test_a_flagged_mass_comes_first_and_takes_the_place_of_the_candidates_on_it(
 
     def mass_on(candidate, score):
         core = np.array([candidate.centre_lps_mm])
-        return Mass(candidate.centre_lps_mm, 40.0, score, "annular", 0.0, (1, 0, 0), np.eye(2, 3), core, core, {})
+        return Mass(candidate.centre_lps_mm, 40.0, score, True, (1, 0, 0), np.eye(2, 3), core, core, {})
 
     ranked = with_masses(polyps, [mass_on(polyps[1], 0.9), mass_on(polyps[2], 0.3)])
     assert [candidate.kind for candidate in ranked] == ["mass", "polyp", "polyp", "mass"]

@@ -6,6 +6,8 @@ from scipy import ndimage
 
 from napari_polypcad.ct.colon.centreline import find_centreline
 from napari_polypcad.ct.masses import FLAGGED_SCORE, find_masses
+from napari_polypcad.ct.masses.cells import cells_of
+from napari_polypcad.ct.masses.pools import untagged_pools
 from napari_polypcad.ct.scan import Grid, Scan
 from napari_polypcad.ct.segmentation.lumen import segment
 from napari_polypcad.ct.segmentation.volume import working_volume
@@ -20,15 +22,19 @@ TUBE = (ACROSS < RADIUS_MM) & (ALONG < 66)
 WITHIN = ALONG < LENGTH_MM / 2
 
 
-def masses_in(lumen, *bodies):
-    """The flagged masses of a scan in fat, with (mask, HU) bodies drawn behind a lumen that has a thin wall."""
+def scan_of(lumen, *bodies):
+    """A scan in fat, with (mask, HU) bodies drawn behind a lumen that has a thin wall."""
     hu = np.where(np.hypot((Y - 55) / 52, (X - 60) / 57) < 1, -100.0, -1000.0) + 0 * Z
     hu[ndimage.binary_dilation(lumen)] = 30
     for mask, value in bodies:
         hu[np.broadcast_to(mask, SHAPE)] = value
     hu[lumen] = -1000
     hu = ndimage.gaussian_filter(hu, 0.7) + np.random.default_rng(0).normal(0, 20, SHAPE)
-    return flagged_masses(Scan(hu.astype(np.int16), Grid((1.0, 1.0, 1.0), (0.0, 0.0, 0.0))))
+    return Scan(hu.astype(np.int16), Grid((1.0, 1.0, 1.0), (0.0, 0.0, 0.0)))
+
+
+def masses_in(lumen, *bodies):
+    return flagged_masses(scan_of(lumen, *bodies))
 
 
 def flagged_masses(scan):
@@ -46,7 +52,7 @@ def flagged_masses(scan):
 )
 def test_a_cancer_gets_one_mark_of_its_length(shape, tumour):
     (mass,) = masses_in(TUBE & ~tumour, (tumour, 50))
-    assert mass.shape == shape
+    assert mass.is_ring == (shape != "saddle")
     assert mass.size_mm == pytest.approx(LENGTH_MM, rel=0.12)
     assert np.linalg.norm(np.diff(mass.ends_lps_mm, axis=0)) == pytest.approx(mass.size_mm)
     assert mass.centre_lps_mm == pytest.approx(np.argwhere(tumour).mean(axis=0)[::-1], abs=3)
@@ -56,7 +62,7 @@ def test_a_cancer_gets_one_mark_of_its_length(shape, tumour):
 def test_an_obstruction_with_no_gas_beyond_is_found_from_one_side():
     tumour = (ACROSS < 22) & (Z >= 90) & (Z < 90 + LENGTH_MM)
     (mass,) = masses_in(TUBE & (Z < 90), (tumour, 50), ((ACROSS < 5) & (Z > 90), 40))
-    assert (mass.shape, mass.size_mm) == ("obstructing", pytest.approx(LENGTH_MM, rel=0.12))
+    assert (mass.is_ring, mass.size_mm) == (True, pytest.approx(LENGTH_MM, rel=0.12))
 
 
 def test_spasm_fat_an_organ_and_a_polyp_are_no_mass():
@@ -80,14 +86,32 @@ def test_simulated_cancers_are_found_as_they_were_planted(shape):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("anatomy", ANATOMIES)
-def test_simulated_anatomy_is_searched_and_is_no_mass(anatomy):
+def test_simulated_anatomy_is_searched(anatomy):
     scan, lumen, centreline = long_colon()
     made = remodel(scan, lumen, centreline, anatomy, np.random.default_rng(1))
     assert np.sum(made.lumen.field > 0.5) < 0.95 * np.sum(lumen.field > 0.5)
-    assert flagged_masses(made.scan) == []
     found = segment(working_volume(made.scan))
     assert searched_share(made.lumen, found) > 0.99
     assert is_searched(lumen.grid.to_lps(made.sites), found).mean() > 0.95
     # The measure notices a loss.
     found.field[: len(found.field) // 2] = 0
     assert 0.3 < searched_share(made.lumen, found) < 0.7
+
+
+def test_a_pool_of_untagged_fluid_is_cut_from_the_outlines_and_a_tumour_in_it_is_not():
+    tumour = WITHIN & (ACROSS < 23) & (Y < 56)
+    fluid = TUBE & (Y >= 50) & ~tumour
+    scan = scan_of(TUBE & ~fluid & ~tumour, (fluid, 10), (tumour, 50))
+    lumen = segment(working_volume(scan))
+    cells = cells_of(scan, lumen)
+    pools = untagged_pools(cells, lumen.materials)
+    places = np.rint(cells.grid.to_index([(60, 60, 25), (60, 60, 120), (60, 45, 73), (60, 52, 73)])).astype(int)
+    assert pools[*places.T].tolist() == [True, True, False, False]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("anatomy", "allowed"), [("diverticular", 1), ("spasm", 0), ("untagged stool", 0)])
+def test_five_plantings_of_an_anatomy_give_hardly_a_false_mass(anatomy, allowed):
+    colon = long_colon()
+    scans = (remodel(*colon, anatomy, np.random.default_rng(seed)).scan for seed in range(5))
+    assert sum(len(flagged_masses(scan)) for scan in scans) <= allowed

@@ -1,95 +1,89 @@
-"""The scan around the colon on a coarse grid, which also averages its noise."""
+"""What the mass network sees: the scan around the colon in cells of 3 mm, which also average its noise."""
 
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy import ndimage
 
-from napari_polypcad.ct.colon.centreline import Centreline
-from napari_polypcad.ct.geometry.sampling import regrid
 from napari_polypcad.ct.scan import Grid, Scan, triple
-from napari_polypcad.ct.segmentation.cores import CELL_MM
 from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
 from napari_polypcad.parallel.compiled import kernel
 
-SOFT_HU = (-15, 170)
-"""Tumour measures 20 to 60 HU, and up to 120 after intravenous contrast. Fat measures about -100."""
-RIM_CELL_MM2 = 4.6
-"""The wall's area for each cell of the rim, over all slopes."""
-_AXIS_SMOOTHING_MM = 12
-_BEYOND_MM, _LEAD_MM = 90, 50
+Shares = TypeVar("Shares", bound=Any)
+
+CELL_MM = 3
+LUMEN, TISSUE, DENSITY = range(3)
+"""The planes: the shares of a cell that are searched lumen and tissue, and the tissue's share times its density."""
+HU_A_DENSITY = 100
+BLOCK_CELLS = 8
+"""The network halves its input three times, so each side is a multiple of this."""
+_GAS_HU, _TISSUE_HU = -700, -200
+"""A voxel between the two is partly tissue."""
+_DENSEST_HU = 300
+_WALL_SHARE = 0.1
+"""A cell is at the wall if it holds this much of both lumen and other things."""
+_MARGIN_MM = 30
+"""Around the lumen's own crop, for a tumour beyond which there is no gas."""
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    hu: np.ndarray
-    is_open: np.ndarray
+    planes: np.ndarray
+    """float32, (3, z, y, x)."""
     grid: Grid
-    rim: np.ndarray
-    """(n, 3) cells of the lumen next to the wall, along the route of the centreline."""
-    rim_station: np.ndarray
-    ahead: np.ndarray
-    """(m, 3): the direction of the smoothed centreline at each station."""
 
-    def core_count(self, places: np.ndarray, share: float) -> int:
-        """How many of (n, 3) cells have more than `share` of soft tissue in the cube of 27 around them."""
-        steps = np.array(self.hu.strides) // self.hu.itemsize
-        hu = self.hu.ravel().take(
-            (places @ steps)[:, None] + (np.argwhere(np.ones((3, 3, 3))) - 1) @ steps, mode="clip"
-        )
-        return int(np.sum(((hu > SOFT_HU[0]) & (hu < SOFT_HU[1])).mean(axis=1) > share))
+
+def is_at_wall(lumen_share: Shares) -> Shares:
+    """For an array, or a tensor in training."""
+    return (lumen_share > _WALL_SHARE) & (lumen_share < 1 - _WALL_SHARE)
 
 
 @kernel
-def _cell_means(hu: np.ndarray) -> np.ndarray:
-    means = np.empty((hu.shape[0] // CELL_MM, hu.shape[1] // CELL_MM, hu.shape[2] // CELL_MM), np.int16)
-    sums = np.empty(hu.shape[2], np.int32)
-    for k in range(means.shape[0]):
-        for j in range(means.shape[1]):
-            p, q, r, s = hu[2 * k, 2 * j], hu[2 * k, 2 * j + 1], hu[2 * k + 1, 2 * j], hu[2 * k + 1, 2 * j + 1]
-            for i in range(len(sums)):
-                sums[i] = p[i] + q[i] + r[i] + s[i]
-            target = means[k, j]
-            for i in range(len(target)):
-                target[i] = (sums[2 * i] + sums[2 * i + 1]) >> 3
-    return means
+def _add_up(
+    hu: np.ndarray,
+    slices: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    field: np.ndarray,
+    corner: np.ndarray,
+    planes: np.ndarray,
+) -> None:
+    """Each cell takes 27 points, 1 mm apart. The first lies at the index `corner` of the lumen's field."""
+    sums = np.empty((3, len(columns)), np.float32)
+    first, last = max(-corner[2], 0), min(field.shape[2] - corner[2], len(columns))
+    for k in range(planes.shape[1]):
+        for j in range(planes.shape[2]):
+            sums[:] = 0
+            for c in range(CELL_MM * k, CELL_MM * (k + 1)):
+                for b in range(CELL_MM * j, CELL_MM * (j + 1)):
+                    line, z, y = hu[slices[c], rows[b]], c + corner[0], b + corner[1]
+                    in_crop = 0 <= z < field.shape[0] and 0 <= y < field.shape[1]
+                    for a in range(len(columns)):
+                        if in_crop and first <= a < last and field[z, y, a + corner[2]] > HALF_HEIGHT:
+                            sums[LUMEN, a] += 1
+                        else:
+                            value = line[columns[a]]
+                            tissue = min(max((value - _GAS_HU) / (_TISSUE_HU - _GAS_HU), 0), 1)
+                            sums[TISSUE, a] += tissue
+                            sums[DENSITY, a] += tissue * min(max(value, _TISSUE_HU), _DENSEST_HU) / HU_A_DENSITY
+            for plane in range(3):
+                for a in range(len(columns)):
+                    planes[plane, k, j, a // CELL_MM] += sums[plane, a] / CELL_MM**3
 
 
-def _cells(hu: np.ndarray, is_open: np.ndarray, fine: Grid, centreline: Centreline, wanted: np.ndarray) -> Cells:
-    grid = Grid(triple([CELL_MM] * 3), triple(fine.to_lps([(CELL_MM - 1) / 2] * 3)))
-    rim = np.rint(grid.to_index(centreline.rim_lps_mm[wanted])).astype(np.int64, order="C")
-    inside = ((rim > 0) & (rim < np.array(hu.shape) - 1)).all(axis=1)
-    points = grid.to_index(centreline.points_lps_mm)
-    axis = ndimage.gaussian_filter1d(points, _AXIS_SMOOTHING_MM, axis=0, mode="nearest")
-    ahead = np.gradient(axis, axis=0)
-    ahead /= np.linalg.norm(ahead, axis=1, keepdims=True) + 1e-9
-    return Cells(hu, is_open, grid, rim[inside], centreline.rim_station[wanted][inside], ahead)
-
-
-def cells_of(lumen: Lumen, centreline: Centreline) -> Cells:
-    """Of the whole colon. Whatever lies between two parts of the lumen is within its crop."""
-    hu = _cell_means(lumen.hu)
-    is_open = lumen.field[tuple(slice(0, CELL_MM * size, CELL_MM) for size in hu.shape)] > HALF_HEIGHT
-    return _cells(hu, is_open, lumen.grid, centreline, centreline.rim_on_route)
-
-
-def cells_beyond(scan: Scan, lumen: Lumen, centreline: Centreline, station: int) -> Cells:
-    """Around a station where the lumen ends, from the scan itself, with only the rim that leads up to it."""
-    middle = CELL_MM * np.rint(lumen.grid.to_index(centreline.points_lps_mm[station]) / CELL_MM).astype(int)
-    corner, size = middle - _BEYOND_MM, 2 * _BEYOND_MM
-    fine = lumen.grid.shifted(corner)
-    positions = [
-        np.clip(first + np.arange(size) / step, 0, count - 1)
-        for first, step, count in zip(
-            scan.grid.to_index(fine.origin_lps_mm), scan.grid.spacing_mm, scan.hu.shape, strict=True
-        )
+def cells_of(scan: Scan, lumen: Lumen) -> Cells:
+    """Beyond the scan's edges, its last voxels repeat."""
+    scan_corners = np.outer([0, 1], np.subtract(scan.hu.shape, 1))
+    scan_first, scan_last = lumen.grid.to_index(scan.grid.to_lps(scan_corners))
+    low = np.maximum(scan_first, -_MARGIN_MM)
+    high = np.minimum(scan_last, np.add(lumen.field.shape, _MARGIN_MM))
+    shape = BLOCK_CELLS * np.ceil((high - low + 1) / (CELL_MM * BLOCK_CELLS)).astype(int)
+    corner = np.rint((low + high - CELL_MM * shape) / 2).astype(np.int64)
+    starts = scan.grid.to_index(lumen.grid.to_lps(corner))
+    nearest = [
+        np.clip(np.rint(start + np.arange(CELL_MM * count) / step), 0, size - 1).astype(np.int64)
+        for start, count, step, size in zip(starts, shape, scan.grid.spacing_mm, scan.hu.shape, strict=True)
     ]
-    lines = [
-        np.clip(np.arange(first, first + size, CELL_MM), 0, count - 1)
-        for first, count in zip(corner, lumen.field.shape, strict=True)
-    ]
-    is_open = lumen.field[np.ix_(*lines)] > HALF_HEIGHT
-    leads_up = (station - _LEAD_MM < centreline.rim_station) & (centreline.rim_station <= station + _LEAD_MM / 4)
-    return _cells(
-        _cell_means(regrid(scan.hu, positions)), is_open, fine, centreline, leads_up & centreline.rim_on_route
-    )
+    planes = np.zeros((3, *shape), np.float32)
+    _add_up(np.ascontiguousarray(scan.hu), nearest[0], nearest[1], nearest[2], lumen.field, corner, planes)
+    return Cells(planes, Grid(triple([CELL_MM] * 3), triple(lumen.grid.to_lps(corner + (CELL_MM - 1) / 2))))

@@ -1,6 +1,5 @@
-"""From a lumen and its centreline to one mark for each mass."""
+"""From a scan, its lumen and its centreline to one mark for each mass."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,50 +7,44 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
+from scipy.special import expit
 
 from napari_polypcad.ct.colon.centreline import Centreline
-from napari_polypcad.ct.geometry.raycast import unit
-from napari_polypcad.ct.masses.bodies import outline_body
-from napari_polypcad.ct.masses.bundles import find_bundles
-from napari_polypcad.ct.masses.cells import Cells, cells_beyond, cells_of
-from napari_polypcad.ct.masses.chords import find_chords
-from napari_polypcad.ct.masses.judging import score
-from napari_polypcad.ct.masses.measuring import SADDLE, measure
+from napari_polypcad.ct.geometry.sampling import sample_points
+from napari_polypcad.ct.masses.cells import CELL_MM, LUMEN, Cells, cells_of, is_at_wall
+from napari_polypcad.ct.masses.measuring import lump_extent, ring_extent
+from napari_polypcad.ct.masses.network import RING_CELLS, load_mass_network
+from napari_polypcad.ct.masses.pools import untagged_pools
 from napari_polypcad.ct.scan import Scan, Triple, triple
 from napari_polypcad.ct.segmentation.lumen import Lumen
 
 FLAGGED_SCORE = 0.5
 _LISTED_SCORE = 0.2
-_COVERED_MM = 8
-"""From the core: a polyp candidate this near is a lobule or a shoulder of the mass."""
-_SAME_MASS_SHARE, _SAME_MASS_MM = 0.15, 110
-"""A thickening with this much of its core covered by a better one, this near along the colon, is a part of that."""
-_OPEN_MM, _WITHIN_MM, _CLOSED_MM = 5.0, 20, 5
-"""A blind end is lumen of the first radius that, within the second, closes for at least the third."""
-_CECUM_AFTER_MM, _CECUM_HANGS_MM, _ASCENDING_MM = 900, 50, 300
-"""An end this far along, that hangs so far below the stretch before it, is the cecum."""
-_LEVEL_COSINE, _WATER_HU = 0.85, 30
-"""A flat face that looks straight up, on something no denser than water, is a level of untagged fluid."""
-_MAX_BUNDLES = 16
+_COVERED_MM = 6
+"""From the outline: a polyp candidate this near is a lobule or a shoulder of the mass."""
+_FACE_CELLS, _FLAGGED_LOGIT = 30, 1.0
+"""A mass is flagged if so many of its cells at the wall reach this logit. An organ nearby has few there."""
+_WALL_BETWEEN_CELLS = 0.8
+"""A step in the share of lumen, where a wall runs between two cells and through neither."""
+_SMALLEST_LUMP_MM = 28
+"""A smaller lump on one side of the wall is left to the search for polyps, which measures it better."""
 
 
 @dataclass(frozen=True, eq=False)
 class Mass:
     centre_lps_mm: Triple
     size_mm: float
-    """The length along the colon; for a saddle, the length or the width, whichever is larger."""
+    """For a ring, the length along the colon; otherwise the length or the width, whichever is larger."""
     score: float
-    """From FLAGGED_SCORE on, every sign of a cancer holds."""
-    shape: str
-    """"annular", "obstructing" or "saddle"."""
-    station_mm: float
-    """Its middle along the centreline."""
+    """From 0 to 1. It is flagged from FLAGGED_SCORE on."""
+    is_ring: bool
+    """Whether it goes all round, as annular and obstructing cancers do."""
     axis_lps: Triple
     """The unit vector towards the lumen from which it is best seen."""
     ends_lps_mm: np.ndarray
     """(2, 3): the ends of its size."""
     surface_lps_mm: np.ndarray
-    """(n, 3) points of the lumen that lie on it."""
+    """(n, 3) points where it meets the lumen."""
     core_lps_mm: np.ndarray
     """(m, 3) points within it."""
     features: dict[str, float]
@@ -65,54 +58,51 @@ class Mass:
         return np.isfinite(self._core.query(np.reshape(points_lps_mm, (-1, 3)), distance_upper_bound=_COVERED_MM)[0])
 
 
-def _masses_in(cells: Cells, centreline: Centreline, lumen: Lumen, *, blind: bool) -> Iterator[Mass]:
-    for bundle in itertools.islice(find_bundles(find_chords(cells, blind=blind)), 1 if blind else _MAX_BUNDLES):
-        body = outline_body(bundle, cells)
-        if body is None or len(body.surface) == 0:
-            continue
-        facing = body.normals.mean(axis=0)
-        if -facing @ lumen.materials.gravity > _LEVEL_COSINE and body.hu < _WATER_HU:
-            continue
-        found = measure(bundle, body, cells, centreline, blind=blind)
-        is_saddle = found.shape == SADDLE
-        yield Mass(
-            centre_lps_mm=triple(cells.grid.to_lps((found.ends if blind else body.core).mean(axis=0))),
-            size_mm=found.size_mm,
-            score=score(found, blind=blind),
-            shape=found.shape,
-            station_mm=centreline.length_mm - found.from_end_mm,
-            axis_lps=triple((unit(facing) if is_saddle else -bundle.direction)[::-1]),
-            ends_lps_mm=cells.grid.to_lps(found.ends),
-            surface_lps_mm=cells.grid.to_lps(cells.rim[body.surface]),
-            core_lps_mm=cells.grid.to_lps(body.core),
-            features=found.features(),
-        )
+def _bodies(is_tumour: np.ndarray) -> Iterator[np.ndarray]:
+    """The (n, 3) cells of each outline."""
+    numbers, _ = ndimage.label(is_tumour)
+    for cells in ndimage.value_indices(numbers, ignore_value=0).values():
+        yield np.column_stack(cells)
 
 
-def _blind_ends(centreline: Centreline) -> list[int]:
-    """The last wide stations before the lumen closes. Gas comes from the anus, so only that side of a block has any."""
-    is_closed = ndimage.binary_opening((centreline.radius_mm == 0) & centreline.imaged, np.ones(_CLOSED_MM))
-    stops = np.flatnonzero(is_closed[1:] & ~is_closed[:-1]).tolist()
-    heights = centreline.points_lps_mm[-_ASCENDING_MM:, 2]
-    if not (centreline.length_mm > _CECUM_AFTER_MM and heights[-1] < heights.max() - _CECUM_HANGS_MM):
-        stops.append(len(is_closed) - 1)
-    wide = np.flatnonzero(centreline.radius_mm >= _OPEN_MM)
-    ends = [(int(wide[wide <= stop].max(initial=-_WITHIN_MM)), stop) for stop in stops]
-    return [end for end, stop in ends if stop - end < _WITHIN_MM and end > 0]
+def _face(body: np.ndarray, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """The cells of a body that lie at the wall, and their normals into the lumen."""
+    lumen = cells.planes[LUMEN]
+    ahead, behind = (sample_points(lumen, body[:, None] + way * np.eye(3)) for way in (1, -1))
+    own = lumen[*body.T]
+    is_face = is_at_wall(own) | (np.maximum(ahead, behind).max(axis=1) - own > _WALL_BETWEEN_CELLS)
+    return body[is_face], (ahead - behind)[is_face]
 
 
-def _is_part_of(part: Mass, mass: Mass) -> bool:
-    apart_mm = abs(mass.station_mm - part.station_mm)
-    if apart_mm < mass.size_mm / 2:
-        return True
-    return bool(apart_mm < _SAME_MASS_MM and mass.covers(part.core_lps_mm[::5]).mean() > _SAME_MASS_SHARE)
+def _mass(
+    body: np.ndarray, cells: Cells, logits: np.ndarray, ring_logits: np.ndarray, route: np.ndarray
+) -> Mass | None:
+    """None if the outline hardly meets the lumen, or is a polyp."""
+    face, normals = _face(body, cells)
+    if len(face) < _FACE_CELLS:
+        return None
+    is_ring = bool(ring_logits[*(body // RING_CELLS).T].mean() > 0)
+    extent = ring_extent(body, normals, route) if is_ring else lump_extent(body, normals)
+    if not is_ring and extent.size_mm < _SMALLEST_LUMP_MM:
+        return None
+    face_logit, centre = float(np.sort(logits[*face.T])[-_FACE_CELLS]), body.mean(axis=0)
+    return Mass(
+        centre_lps_mm=triple(cells.grid.to_lps(centre)),
+        size_mm=extent.size_mm,
+        score=float(expit(face_logit - _FLAGGED_LOGIT)),
+        is_ring=is_ring,
+        axis_lps=triple(extent.towards_lumen[::-1]),
+        ends_lps_mm=cells.grid.to_lps(centre + np.outer([-1, 1], extent.along) * extent.size_mm / CELL_MM / 2),
+        surface_lps_mm=cells.grid.to_lps(face),
+        core_lps_mm=cells.grid.to_lps(body),
+        features={"mass_ml": len(body) * CELL_MM**3 / 1000, "mass_face_logit": face_logit},
+    )
 
 
 def find_masses(scan: Scan, lumen: Lumen, centreline: Centreline) -> list[Mass]:
-    """Find annular, obstructing and saddle-shaped cancers.
+    """Find annular, obstructing, saddle-shaped and bulging cancers.
 
-    Thick soft tissue that stands in the lumen is found by the chords that cross it, outlined, measured, and judged
-    by the signs that a radiologist uses. Where the lumen ends short of the cecum, the tissue beyond is examined too.
+    A network outlines tumour in the whole abdomen. Each outline that meets the searched lumen is a mass.
 
     Parameters
     ----------
@@ -120,7 +110,7 @@ def find_masses(scan: Scan, lumen: Lumen, centreline: Centreline) -> list[Mass]:
     lumen : Lumen
         Of `scan`.
     centreline : Centreline
-        Of `lumen`.
+        Of `lumen`. It only helps to measure.
 
     Returns
     -------
@@ -130,16 +120,9 @@ def find_masses(scan: Scan, lumen: Lumen, centreline: Centreline) -> list[Mass]:
     """
     if not lumen.is_colonography:
         return []
-    found = list(_masses_in(cells_of(lumen, centreline), centreline, lumen, blind=False))
-    flagged = [mass for mass in found if mass.score >= FLAGGED_SCORE]
-    for station in _blind_ends(centreline):
-        here = centreline.points_lps_mm[station]
-        if not any(np.linalg.norm(mass.ends_lps_mm - here, axis=1).min() < 2 * _WITHIN_MM for mass in flagged):
-            found += _masses_in(cells_beyond(scan, lumen, centreline, station), centreline, lumen, blind=True)
-
-    masses: list[Mass] = []
-    # Among flagged ones the broadest, which was found first, has seen most of the lesion.
-    for mass in sorted(found, key=lambda mass: -min(mass.score, FLAGGED_SCORE)):
-        if mass.score >= _LISTED_SCORE and not any(_is_part_of(mass, better) for better in masses):
-            masses.append(mass)
-    return sorted(masses, key=lambda mass: -mass.score)
+    cells = cells_of(scan, lumen)
+    (logits,), (ring_logits,) = load_mass_network().run(cells.planes)
+    is_tumour = (logits > 0) & ~untagged_pools(cells, lumen.materials)
+    route = cells.grid.to_index(centreline.points_lps_mm)
+    found = (_mass(body, cells, logits, ring_logits, route) for body in _bodies(is_tumour))
+    return sorted((mass for mass in found if mass and mass.score >= _LISTED_SCORE), key=lambda mass: -mass.score)

@@ -14,7 +14,7 @@ from napari_polypcad.ct.pictures.slices import SliceView
 from napari_polypcad.ct.scan import Grid, box_around, corner_of
 
 _FACE_REACH_MM = 0.8  # from a triangle's middle to its corners, on a 1 mm grid
-_MASS_REACH_MM = 2.8  # a mass's points are cells of 2 mm beside its wall
+_MASS_REACH_MM = 3.2  # a mass's points are cells of 3 mm at its wall
 FINE_STEP_MM, COARSE_STEP_MM = 3, 6
 """The first shows the haustra. Software OpenGL needs the second, with a quarter of the triangles, to turn it."""
 _BLUR_A_STEP = 0.43

@@ -1,0 +1,78 @@
+"""Copies of a scan with simulated cancers, as the mass network sees them, and with the truth about each cell."""
+
+import numpy as np
+
+from napari_polypcad.ct.geometry.sampling import sample_points
+from napari_polypcad.ct.learning.recipes import CaseMaker
+from napari_polypcad.ct.masses.cells import CELL_MM, Cells, cells_of
+from napari_polypcad.ct.pipeline import Pipeline
+from napari_polypcad.ct.scan import Scan
+from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
+from napari_polypcad.ct.simulation import conditions
+from napari_polypcad.ct.simulation.anatomy import ANATOMIES, remodel
+from napari_polypcad.ct.simulation.cancers import CANCER_SHAPES, Cancer, plant_cancers
+from napari_polypcad.ct.simulation.planting import plant_polyps
+from napari_polypcad.ct.truth import KnownLesion
+
+TUMOUR, RING = 3, 4
+"""The planes after the network's input: the shares of a cell that are tumour, and tumour that goes all round."""
+_CANCERS, _APART_MM = 12, 40
+_SHAPE_SHARES = (0.3, 0.3, 0.4)
+_REMODELLED_SHARE, _ANATOMY_SHARES = 0.8, (0.6, 0.2, 0.2)
+"""Of `ANATOMIES`, diverticular disease comes nearest to a cancer."""
+_SCALES = (0.8, 1.15)
+_POLYPS, _POLYP_MM, _POLYP_KINDS = 12, (10, 22), ("sessile", "stalked", "flat")
+"""These are no masses."""
+_BULGING_MM = (29, 45)
+_CHANGED_HU = 100
+
+
+def _with_body(lump: KnownLesion, before: Scan, after: Scan, lumen: Lumen) -> Cancer:
+    """A bulging mass is the lumen that it has filled."""
+    reach = round(lump.extent_mm / 2) + 1
+    offsets = np.argwhere(np.ones((2 * reach + 1,) * 3)) - reach
+    points = offsets[np.linalg.norm(offsets, axis=1) <= reach] + np.array(lump.centre_lps_mm)
+    old, new = (sample_points(scan.hu, scan.grid.to_index(points)) for scan in (before, after))
+    was_lumen = sample_points(lumen.field, lumen.grid.to_index(points)) > HALF_HEIGHT
+    body = points[was_lumen & (np.abs(new - old) > _CHANGED_HU)]
+    return Cancer(lump.centre_lps_mm, lump.size_mm, lump.kind, body_lps_mm=body)
+
+
+def _truth(cells: Cells, cancers: list[Cancer], scale: float) -> np.ndarray:
+    truth = np.zeros_like(cells.planes[:2])
+    for cancer in cancers:
+        places = np.rint(cells.grid.to_index(cancer.body_lps_mm * scale)).astype(int)
+        counts = np.zeros(truth.shape[1:], np.float32)
+        np.add.at(counts, tuple(np.clip(places, 0, np.subtract(counts.shape, 1)).T), 1)
+        own = counts > 0
+        share = np.minimum(counts[own] * (scale / CELL_MM) ** 3, 1)
+        is_ring = cancer.kind in ("annular", "obstructing")
+        truth[:, own] = np.outer([1, is_ring], share)
+    return truth
+
+
+def simulated_volume(maker: CaseMaker, number: int) -> np.ndarray:
+    """float16 planes (5, z, y, x). Cancers lie beside what mimics them: polyps, stool, spasm and diverticula."""
+    rng = np.random.default_rng([*maker.seed, 1 + number])
+    condition, (scan, lumen) = conditions.random_condition(rng), maker.base
+    free = np.ones(len(maker.centreline.points_lps_mm), bool)
+    if rng.random() < _REMODELLED_SHARE:
+        anatomy = str(rng.choice(ANATOMIES, p=_ANATOMY_SHARES))
+        changed = remodel(scan, lumen, maker.centreline, anatomy, rng)
+        scan, lumen = changed.scan, changed.lumen
+        free[maker.centreline.distance_mm(lumen.grid.to_lps(changed.sites)).astype(int)] = False
+    scan, lumen = conditions.retagged(scan, lumen, condition.tagging)
+
+    wanted = [("mass", rng.uniform(*_BULGING_MM))]
+    wanted += [(str(rng.choice(_POLYP_KINDS)), rng.uniform(*_POLYP_MM)) for _ in range(_POLYPS)]
+    with_polyps, polyps = plant_polyps(scan, lumen, len(wanted), rng, wanted=wanted, decoys=1, frothy=3)
+    bulging = [_with_body(polyp, scan, with_polyps, lumen) for polyp in polyps if polyp.kind == "mass"]
+    for lump in bulging:
+        free[maker.centreline.distance_mm(lump.body_lps_mm[::50]).astype(int)] = False
+    shapes = rng.choice(CANCER_SHAPES, _CANCERS, p=_SHAPE_SHARES).tolist()
+    scan, cancers = plant_cancers(with_polyps, lumen, maker.centreline, shapes, rng, apart_mm=_APART_MM, free=free)
+
+    scale = rng.uniform(*_SCALES)
+    scan = conditions.rescanned(conditions.rescaled(scan, lumen, scale)[0], condition, rng)
+    cells = cells_of(scan, Pipeline(scan).lumen())
+    return np.concatenate([cells.planes, _truth(cells, bulging + cancers, scale)], dtype=np.float16)
