@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from napari_polypcad.ct.colon.centreline import Centreline
 from napari_polypcad.ct.geometry.sampling import sample_points
-from napari_polypcad.ct.masses.cells import CELL_MM, LUMEN, Cells, cells_of, is_at_wall
+from napari_polypcad.ct.masses.cells import CELL_MM, DENSITY, HU_A_DENSITY, LUMEN, Cells, cells_of, is_at_wall
 from napari_polypcad.ct.masses.measuring import lump_extent, ring_extent
 from napari_polypcad.ct.masses.network import RING_CELLS, load_mass_network
 from napari_polypcad.ct.masses.pools import untagged_pools
@@ -26,6 +26,8 @@ _FACE_CELLS, _FLAGGED_LOGIT = 30, 1.0
 """A mass is flagged if so many of its cells at the wall reach this logit. An organ nearby has few there."""
 _WALL_BETWEEN_CELLS = 0.8
 """A step in the share of lumen, where a wall runs between two cells and through neither."""
+_FATTY_HU = -30
+"""An outline that is mostly below this is a lipoma or the ileocecal valve."""
 _SMALLEST_LUMP_MM = 28
 """A smaller lump on one side of the wall is left to the search for polyps, which measures it better."""
 
@@ -77,9 +79,10 @@ def _face(body: np.ndarray, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
 def _mass(
     body: np.ndarray, cells: Cells, logits: np.ndarray, ring_logits: np.ndarray, route: np.ndarray
 ) -> Mass | None:
-    """None if the outline hardly meets the lumen, or is a polyp."""
+    """None if the outline hardly meets the lumen, or is fat or a polyp."""
     face, normals = _face(body, cells)
-    if len(face) < _FACE_CELLS:
+    hu = HU_A_DENSITY * float(np.median(cells.planes[DENSITY, *body.T]))
+    if len(face) < _FACE_CELLS or hu < _FATTY_HU:
         return None
     is_ring = bool(ring_logits[*(body // RING_CELLS).T].mean() > 0)
     extent = ring_extent(body, normals, route) if is_ring else lump_extent(body, normals)
@@ -95,7 +98,7 @@ def _mass(
         ends_lps_mm=cells.grid.to_lps(centre + np.outer([-1, 1], extent.along) * extent.size_mm / CELL_MM / 2),
         surface_lps_mm=cells.grid.to_lps(face),
         core_lps_mm=cells.grid.to_lps(body),
-        features={"mass_ml": len(body) * CELL_MM**3 / 1000, "mass_face_logit": face_logit},
+        features={"mass_hu": hu, "mass_ml": len(body) * CELL_MM**3 / 1000, "mass_face_logit": face_logit},
     )
 
 

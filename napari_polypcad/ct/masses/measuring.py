@@ -35,7 +35,8 @@ def ring_extent(body: np.ndarray, normals: np.ndarray, route: np.ndarray) -> Ext
     """The length along the colon, whose centreline is `route`. A sloping shoulder counts by half."""
     along = _heading(body.mean(axis=0), normals, route)
     to_larger_shoulder = along if normals.sum(axis=0) @ along > 0 else -along
-    return Extent(along, float(CELL_MM * _LENGTH_A_DEVIATION * np.std(body @ along)), to_larger_shoulder)
+    length_cells = _LENGTH_A_DEVIATION * np.std(body @ along) - 1  # the cells at both shoulders are half lumen
+    return Extent(along, CELL_MM * float(length_cells), to_larger_shoulder)
 
 
 def lump_extent(body: np.ndarray, normals: np.ndarray) -> Extent:
