@@ -7,6 +7,7 @@ from typing import Any, cast
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtGui import QKeyEvent, QKeySequence
 from qtpy.QtWidgets import (  # type: ignore[attr-defined]
+    QAbstractButton,
     QAbstractSpinBox,
     QApplication,
     QComboBox,
@@ -77,7 +78,10 @@ class KeyBinding(QObject):
             binding._switch()
 
     def _follow_focus(self, old: QWidget | None, new: QWidget | None) -> None:
-        if _lies_in(new, self._areas):
+        has_gone = isinstance(old, QAbstractButton) and not (old.isVisible() and old.isEnabled())
+        if has_gone and self._owner.isVisible() and _lies_in(old, self._areas):
+            self._owner.setFocus()  # Qt hands the focus to whatever comes next, where the keys may not work
+        elif _lies_in(new, self._areas):
             self._claim_canvas()
             if isinstance(new, QComboBox) and not new.isEditable() and old is new.view():
                 self._owner.setFocus()  # the choice is made, so letters are keys again

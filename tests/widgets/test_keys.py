@@ -44,6 +44,14 @@ def test_the_canvas_belongs_to_the_widget_that_was_used_last(desk):
     assert desk.pressed == ["second", "second", "first", "first", "second"]
 
 
+@pytest.mark.parametrize("going", [QPushButton.hide, lambda button: button.setEnabled(False)])
+def test_a_button_that_goes_when_it_is_clicked_leaves_the_keys_working(desk, going):
+    desk.first.button.setFocus()
+    going(desk.first.button)
+    type_text("g")
+    assert (desk.first.field.text(), desk.pressed) == ("", ["first"])
+
+
 def test_typing_in_a_field_or_a_menu_presses_no_key(desk):
     desk.first.menu.setFocus()
     type_text("g")
