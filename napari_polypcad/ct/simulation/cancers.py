@@ -155,11 +155,11 @@ def _plant(canvas: Canvas, centreline: Centreline, site: _Site) -> Cancer | None
     body = in_lumen & (inside > 0)
     if not body.any():
         return None
-    size_mm = float(site.length_mm)
+    voxels, size_mm = np.column_stack(places), float(site.length_mm)
     if site.shape == "saddle":
-        size_mm = _length_or_width_mm(np.column_stack(places)[body], stretch, site)
-    centre = np.column_stack(places)[body].mean(axis=0)
-    whole = stretch.grid.to_lps(np.column_stack(places)[inside > 0])
+        size_mm = _length_or_width_mm(voxels[body], stretch, site)
+    centre = voxels[body].mean(axis=0)
+    whole = stretch.grid.to_lps(voxels[inside > 0])
     return Cancer(triple(stretch.grid.to_lps(centre)), size_mm, site.shape, body_lps_mm=whole)
 
 

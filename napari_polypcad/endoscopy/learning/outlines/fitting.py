@@ -22,7 +22,7 @@ from napari_polypcad.networks.export import export_network
 from napari_polypcad.networks.training import Run
 from napari_polypcad.progress import Progress, silent
 
-_TRANSFORMER_EPOCHS_SHARE = 0.2  # its examples cost five times as much as the quick network's
+_TRANSFORMER_EPOCHS_SHARE = 0.2  # its examples cost several times as much as the quick network's
 
 
 @dataclass(frozen=True)
