@@ -1,6 +1,6 @@
-"""Measure the colon's stages on one whole real scan: wall searched, simulated cancers, and missing slices.
+"""Measure the colon's stages on one whole real scan: wall searched, closed stretches, cancers and missing slices.
 
-    python benchmarks/ct_colon.py SCAN wall|masses|gaps [--rounds N] [--seed N] [--network FILE]
+    python benchmarks/ct_colon.py SCAN wall|closed|masses|gaps [--rounds N] [--seed N] [--network FILE]
 
 Each round takes up to 20 seconds. Rounds go through the scan conditions in turn.
 """
@@ -19,12 +19,13 @@ from napari_polypcad.ct.reading import read_scan
 from napari_polypcad.ct.scan import UNSEEN
 from napari_polypcad.ct.segmentation.lumen import segment
 from napari_polypcad.ct.segmentation.volume import working_volume
-from napari_polypcad.ct.simulation.anatomy import ANATOMIES, is_searched, remodel, searched_share
+from napari_polypcad.ct.simulation.anatomy import ANATOMIES, closed_off, is_searched, remodel, searched_share
 from napari_polypcad.ct.simulation.cancers import CANCER_SHAPES, plant_cancers
-from napari_polypcad.ct.simulation.conditions import CONDITIONS, rescanned, retagged
+from napari_polypcad.ct.simulation.conditions import CONDITIONS, rescaled, rescanned, retagged
 
 SCANS = ("as scanned", "thick slices", "low dose", "weak tagging")
 CANCERS_A_ROUND, SIZE_TOLERANCE = 5, 0.25
+CLOSURES, CLOSED_MM, SCALES = (2, 5), (15, 100), (1, 1, 0.72)
 SLABS_MM, NEAR_BORDER_MM, DISTANCE_TOLERANCE = (70, 30, 50), 50, (40, 0.1)
 
 
@@ -50,6 +51,17 @@ def wall(scan, lumen, centreline, rounds, rng):
             f"{len(flagged_masses(changed, found, its_centreline))} false masses",
             flush=True,
         )
+
+
+def closed(scan, lumen, centreline, rounds, rng):
+    for n in range(rounds):
+        name, scale = SCANS[n % len(SCANS)], SCALES[n % len(SCALES)]
+        starts_mm = np.sort(rng.integers(centreline.length_mm - CLOSED_MM[1], size=rng.integers(*CLOSURES)))
+        spans_mm = [(int(start), int(start + rng.integers(*CLOSED_MM))) for start in starts_mm]
+        made = closed_off(retagged(scan, lumen, CONDITIONS[name].tagging)[0], lumen, centreline, spans_mm, rng)
+        changed, true_lumen = rescaled(*made, scale)
+        found = segment(working_volume(rescanned(changed, CONDITIONS[name], rng)))
+        print(f"{name}, scale {scale}, closed at {spans_mm}: {searched_share(true_lumen, found):.2%}", flush=True)
 
 
 def masses(scan, lumen, centreline, rounds, rng):
@@ -104,7 +116,7 @@ def gaps(scan, lumen, centreline, rounds, rng):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (wall, masses, gaps)}
+    parts = {part.__name__: part for part in (wall, closed, masses, gaps)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scan", type=Path)
     parser.add_argument("part", choices=parts)

@@ -12,6 +12,7 @@ from napari_polypcad.ct.learning.recipes import CaseMaker, Truth
 from napari_polypcad.ct.pipeline import Pipeline, detect
 from napari_polypcad.ct.reading import find_scans, read_scan
 from napari_polypcad.ct.scan import UNSEEN
+from napari_polypcad.ct.simulation.anatomy import closed_off, searched_share
 from tests.scans import flagged, gaps_mm
 
 pytestmark = pytest.mark.slow
@@ -86,6 +87,19 @@ def test_a_polyp_keeps_its_segment_when_both_flexures_are_missing(shared):
     assert (descending.segment, descending.distance_mm) == ("descending", pytest.approx(790, abs=30))
     assert valve.segment in ("ascending", "cecum")
     assert valve.distance_mm is None
+
+
+def test_a_splenic_flexure_between_two_closed_stretches_is_no_stomach(shared):
+    scan = read_scan(shared / "data/ct/b_prone.nii.gz")
+    lumen = Pipeline(scan).lumen()
+    spans_mm = [(770, 850), (1015, 1080)]
+    changed, true_lumen = closed_off(scan, lumen, find_centreline(lumen), spans_mm, np.random.default_rng(0))
+    assert true_lumen.field.sum() < 0.95 * lumen.field.sum()
+    assert searched_share(true_lumen, Pipeline(changed).lumen()) > 0.99
+
+
+def test_the_stomach_beneath_a_whole_colon_is_left_out(searched):
+    assert "stomach" in {pocket.reason for pocket in searched("a_supine.nii.gz").gas.pockets}
 
 
 def test_an_ordinary_abdomen_is_called_no_colonography(searched):

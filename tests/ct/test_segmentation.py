@@ -50,6 +50,12 @@ def test_gas_is_followed_however_narrow_and_beyond_a_closed_stretch():
     assert lumen.volume_ml == pytest.approx(np.sum(COLON | channel | beads) / 1000, rel=0.02)
 
 
+def test_a_pocket_below_the_whole_colon_is_searched_as_its_rectum():
+    high_colon = (ACROSS < 24) & (Z > 68) & (Z < 132)
+    lumen = segment(working_volume(scan_of((high_colon | ball(20, 50, 150, 10) | ball(100, 50, 160, 10), -1000))))
+    assert holds(lumen, (150, 50, 20), (160, 50, 100)) == [True, False]
+
+
 def test_a_narrow_flooded_stretch_is_followed_and_bone_beside_it_is_not():
     channel = (np.hypot(Y - 66, X - 60) < 3) & (Z > 60) & (Z < 125)
     bone = (np.hypot(Y - 78, X - 60) < 6) & (Z > 85)

@@ -2,7 +2,7 @@
 
 1. Regions that open lumen joins, however narrowly, form a group, which is kept or left as one.
 2. Wide and large groups are colon, unless one lies where only the stomach can.
-3. Smaller groups are colon if they continue it: beyond a loose end, or beside a narrow stretch.
+3. Smaller groups are colon if they continue it: beyond a loose end, beside a narrow stretch, or below all of it.
 4. So are the smallest right beside its wall: diverticula, and bubbles behind folds.
 """
 
@@ -108,7 +108,11 @@ def _is_stomach(group: Group, largest: Group) -> bool:
     from_right, from_left = _STOMACH_FROM_FLEXURES_MM
     middle_below, lowest_below = _STOMACH_BELOW_TOP_MM
     is_between = upper_x.min() + from_right < x < upper_x.max() - from_left
-    return bool(is_between and z > top - middle_below and group.points[:, 0].min() > top - lowest_below)
+    is_high = z > top - middle_below and group.points[:, 0].min() > top - lowest_below
+    if not (is_between and is_high):
+        return False
+    # If the colon stops up here, the pocket may be its splenic flexure, between two closed stretches.
+    return bool((_loose_ends([largest], largest.regions)[:, 0] < top - lowest_below).all())
 
 
 def _is_colon_by_itself(group: Group) -> bool:
@@ -167,19 +171,26 @@ def _narrow_stretches(colon: list[Group]) -> np.ndarray:
     return points[~_within(points, roomy[::3], _NARROW_FROM_MM)]
 
 
+def _may_be_rectum(group: Group, colon_points: np.ndarray) -> bool:
+    """No small bowel lies below the rectum, so a roomy pocket there is colon, however far it is from the rest."""
+    return bool(group.radius_mm >= _BOWEL_MM and group.points[:, 0].min() < colon_points[:, 0].min())
+
+
 def _continuations(colon: list[Group], others: list[Group], regions: Regions) -> list[Group]:
     """Those of `others` that steps 3 and 4 make colon."""
     points = np.concatenate([group.points for group in others])
     owners = np.repeat(np.arange(len(others)), [len(group.points) for group in others])
+    colon_points = np.concatenate([group.points for group in colon])
     is_kept = np.zeros(len(others), bool)
     reached = _within(points, _loose_ends(colon, regions), _LOOSE_END_MM)
+    reached |= np.array([_may_be_rectum(group, colon_points) for group in others])[owners]
     # In a whole colon, what lies beside a narrow part lies beside the ileum or the rectal tube.
     if not _is_whole(colon):
         reached |= _within(points, _narrow_stretches(colon), _BEAD_GAP_MM)
     while len(fresh := np.unique(owners[reached & ~is_kept[owners]])):
         is_kept[fresh] = True
         reached = _within(points, points[np.isin(owners, fresh)], _BEAD_GAP_MM)
-    beside = owners[_within(points, np.concatenate([group.points for group in colon]), _BESIDE_MM)]
+    beside = owners[_within(points, colon_points, _BESIDE_MM)]
     is_kept[[n for n in np.unique(beside) if sum(member.ml for member in others[n].members) < _BESIDE_ML]] = True
     return [group for group, kept in zip(others, is_kept, strict=True) if kept]
 

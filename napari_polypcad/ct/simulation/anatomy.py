@@ -1,6 +1,6 @@
 """Simulate, in a real scan, the anatomy that narrows or breaks a colon, and keep track of the true lumen."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -212,6 +212,19 @@ def remodel(scan: Scan, lumen: Lumen, centreline: Centreline, anatomy: str, rng:
     stool = _stool_lumps(canvas, centreline) if anatomy == "untagged stool" else []
     sites = np.concatenate([_wall_of(canvas.lumen, stretch, span_mm) for stretch, span_mm in changed])
     return Remodelled(canvas.scan, canvas.lumen, sites.astype(float), stool)
+
+
+def closed_off(
+    scan: Scan, lumen: Lumen, centreline: Centreline, spans_mm: Sequence[tuple[int, int]], rng: np.random.Generator
+) -> tuple[Scan, Lumen]:
+    """A copy of a scan whose colon has no lumen between each pair of stations, and its true lumen."""
+    canvas = Canvas.copy_of(scan, lumen, rng)
+    for start_mm, stop_mm in spans_mm:
+        length_mm = stop_mm - start_mm
+        stretch = stretch_of(lumen, centreline, start_mm, length_mm)
+        places, along, _ = stretch.coordinates(stretch.with_wall())
+        canvas.fill(stretch, stretch.volume_of(places, np.minimum(along, length_mm - along)), rng.uniform(*_MUSCLE_HU))
+    return canvas.scan, canvas.lumen
 
 
 def is_searched(wall_lps_mm: np.ndarray, found: Lumen) -> np.ndarray:
