@@ -6,7 +6,9 @@ from scipy import ndimage
 
 from napari_polypcad.ct.colon.centreline import find_centreline
 from napari_polypcad.ct.masses import FLAGGED_SCORE, find_masses
-from napari_polypcad.ct.masses.cells import cells_of
+from napari_polypcad.ct.masses.bodies import tumour_bodies, with_fringe
+from napari_polypcad.ct.masses.cells import CELL_MM, cells_of
+from napari_polypcad.ct.masses.measuring import ring_extent
 from napari_polypcad.ct.masses.pools import untagged_pools
 from napari_polypcad.ct.scan import Grid, Scan
 from napari_polypcad.ct.segmentation.lumen import segment
@@ -63,6 +65,34 @@ def test_an_obstruction_with_no_gas_beyond_is_found_from_one_side():
     tumour = (ACROSS < 22) & (Z >= 90) & (Z < 90 + LENGTH_MM)
     (mass,) = masses_in(TUBE & (Z < 90), (tumour, 50), ((ACROSS < 5) & (Z > 90), 40))
     assert (mass.is_ring, mass.size_mm) == (True, pytest.approx(LENGTH_MM, rel=0.12))
+
+
+@pytest.mark.parametrize(("neck_logit", "count"), [(1, 2), (4, 1)])
+def test_tumours_that_touch_are_parted_only_at_a_doubtful_neck(neck_logit, count):
+    logits = np.full((30, 12, 12), -6.0)
+    logits[2:28, 2:10, 2:10] = 4
+    logits[14:16, 2:10, 2:10] = neck_logit
+    assert [len(body) for body in tumour_bodies(logits)] == [26 * 8 * 8 // count] * count
+
+
+def test_a_faint_edge_is_followed_only_a_short_way():
+    logits = np.full((30, 3, 3), -6.0)
+    logits[10:, 1, 1] = -1
+    logits[10:13, 1, 1] = 4
+    (body,) = tumour_bodies(logits)
+    assert with_fringe(body, logits)[:, 0].tolist() == list(range(10, 17))
+
+
+def test_a_ring_in_a_bend_is_measured_along_the_bend_without_a_centreline():
+    bend_cells, tube_cells, turn = 9, 5, np.radians(110)
+    cells = np.argwhere(np.ones((31, 31, 31))) - 15
+    angle, from_axis = np.arctan2(cells[:, 1], cells[:, 0]), np.hypot(cells[:, 0], cells[:, 1])
+    inside_ends = (turn / 2 - np.abs(angle)) * from_axis
+    is_body = (np.hypot(from_axis - bend_cells, cells[:, 2]) < tube_cells) & (inside_ends > -0.5)
+    is_face = is_body & (inside_ends < 0.5)
+    onward = np.column_stack([-np.sin(angle), np.cos(angle), 0 * angle]) * np.sign(angle)[:, None]
+    extent = ring_extent(cells[is_body], cells[is_face], onward[is_face], route=np.full((1, 3), 99.0))
+    assert extent.size_mm == pytest.approx(CELL_MM * bend_cells * turn, rel=0.1)
 
 
 def test_spasm_fat_an_organ_and_a_polyp_are_no_mass():

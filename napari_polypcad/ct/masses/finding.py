@@ -1,16 +1,15 @@
 """From a scan, its lumen and its centreline to one mark for each mass."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.special import expit
 
 from napari_polypcad.ct.colon.centreline import Centreline
 from napari_polypcad.ct.geometry.sampling import sample_points
+from napari_polypcad.ct.masses.bodies import tumour_bodies, with_fringe
 from napari_polypcad.ct.masses.cells import CELL_MM, DENSITY, HU_A_DENSITY, LUMEN, Cells, cells_of, is_at_wall
 from napari_polypcad.ct.masses.measuring import lump_extent, ring_extent
 from napari_polypcad.ct.masses.network import RING_CELLS, load_mass_network
@@ -48,7 +47,7 @@ class Mass:
     surface_lps_mm: np.ndarray
     """(n, 3) points where it meets the lumen."""
     core_lps_mm: np.ndarray
-    """(m, 3) points within it."""
+    """(m, 3) points within it and its faint edge."""
     features: dict[str, float]
 
     @cached_property
@@ -58,13 +57,6 @@ class Mass:
     def covers(self, points_lps_mm: np.ndarray) -> np.ndarray:
         """Whether each of (n, 3) points lies in the mass or on it."""
         return np.isfinite(self._core.query(np.reshape(points_lps_mm, (-1, 3)), distance_upper_bound=_COVERED_MM)[0])
-
-
-def _bodies(is_tumour: np.ndarray) -> Iterator[np.ndarray]:
-    """The (n, 3) cells of each outline."""
-    numbers, _ = ndimage.label(is_tumour)
-    for cells in ndimage.value_indices(numbers, ignore_value=0).values():
-        yield np.column_stack(cells)
 
 
 def _face(body: np.ndarray, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +77,7 @@ def _mass(
     if len(face) < _FACE_CELLS or hu < _FATTY_HU:
         return None
     is_ring = bool(ring_logits[*(body // RING_CELLS).T].mean() > 0)
-    extent = ring_extent(body, normals, route) if is_ring else lump_extent(body, normals)
+    extent = ring_extent(body, face, normals, route) if is_ring else lump_extent(body, normals)
     if not is_ring and extent.size_mm < _SMALLEST_LUMP_MM:
         return None
     face_logit, centre = float(np.sort(logits[*face.T])[-_FACE_CELLS]), body.mean(axis=0)
@@ -97,7 +89,7 @@ def _mass(
         axis_lps=triple(extent.towards_lumen[::-1]),
         ends_lps_mm=cells.grid.to_lps(centre + np.outer([-1, 1], extent.along) * extent.size_mm / CELL_MM / 2),
         surface_lps_mm=cells.grid.to_lps(face),
-        core_lps_mm=cells.grid.to_lps(body),
+        core_lps_mm=cells.grid.to_lps(with_fringe(body, logits)),
         features={"mass_hu": hu, "mass_ml": len(body) * CELL_MM**3 / 1000, "mass_face_logit": face_logit},
     )
 
@@ -125,7 +117,7 @@ def find_masses(scan: Scan, lumen: Lumen, centreline: Centreline) -> list[Mass]:
         return []
     cells = cells_of(scan, lumen)
     (logits,), (ring_logits,) = load_mass_network().run(cells.planes)
-    is_tumour = (logits > 0) & ~untagged_pools(cells, lumen.materials)
+    logits[untagged_pools(cells, lumen.materials)] = -np.inf
     route = cells.grid.to_index(centreline.points_lps_mm)
-    found = (_mass(body, cells, logits, ring_logits, route) for body in _bodies(is_tumour))
+    found = (_mass(body, cells, logits, ring_logits, route) for body in tumour_bodies(logits))
     return sorted((mass for mass in found if mass and mass.score >= _LISTED_SCORE), key=lambda mass: -mass.score)

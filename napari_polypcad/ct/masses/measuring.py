@@ -9,6 +9,8 @@ from napari_polypcad.ct.masses.cells import CELL_MM
 
 _ON_ROUTE_MM, _HEADING_MM = 12, 15
 """The centreline runs this near to a ring's middle, and its heading is taken over so much on either side."""
+_PLACE_WEIGHT = 0.5
+"""In telling two shoulders apart, how much a cell's place counts beside the way it faces."""
 _LENGTH_A_DEVIATION = np.sqrt(12)  # of points that fill a stretch evenly
 
 
@@ -21,22 +23,44 @@ class Extent:
     """The unit vector to where it is best seen from."""
 
 
-def _heading(middle: np.ndarray, normals: np.ndarray, route: np.ndarray) -> np.ndarray:
-    """The centreline's. Where that takes a short cut past the tumour, it is the way that both shoulders face."""
+def _heading(middle: np.ndarray, route: np.ndarray) -> np.ndarray | None:
+    """The centreline's; None where that takes a short cut past the tumour, as it often does in a bend."""
     gaps_mm = CELL_MM * np.linalg.norm(route - middle, axis=1)
     station = int(gaps_mm.argmin())
     if gaps_mm[station] > _ON_ROUTE_MM:
-        return np.linalg.eigh(normals.T @ normals)[1][:, -1]
+        return None
     before, after = np.clip([station - _HEADING_MM, station + _HEADING_MM], 0, len(route) - 1)
     return unit(route[after] - route[before])
 
 
-def ring_extent(body: np.ndarray, normals: np.ndarray, route: np.ndarray) -> Extent:
-    """The length along the colon, whose centreline is `route`. A sloping shoulder counts by half."""
-    along = _heading(body.mean(axis=0), normals, route)
-    to_larger_shoulder = along if normals.sum(axis=0) @ along > 0 else -along
+def _shoulders(face: np.ndarray, normals: np.ndarray) -> list[np.ndarray]:
+    """A ring's face in two parts that lie or look apart, the larger first. A lone shoulder is cut in half."""
+    facing = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9)
+    traits = np.hstack([_PLACE_WEIGHT * face / face.std(axis=0).mean(), facing])
+    traits -= traits.mean(axis=0)
+    main_difference = np.linalg.eigh(traits.T @ traits)[1][:, -1]
+    is_first = traits @ main_difference > 0
+    return sorted([face[is_first], face[~is_first]], key=len, reverse=True)
+
+
+def _length_mm(body: np.ndarray, along: np.ndarray) -> float:
+    """A sloping shoulder counts by half."""
     length_cells = _LENGTH_A_DEVIATION * np.std(body @ along) - 1  # the cells at both shoulders are half lumen
-    return Extent(along, CELL_MM * float(length_cells), to_larger_shoulder)
+    return CELL_MM * float(length_cells)
+
+
+def ring_extent(body: np.ndarray, face: np.ndarray, normals: np.ndarray, route: np.ndarray) -> Extent:
+    """The length along the colon: along its centreline `route`, or else from shoulder to middle to shoulder."""
+    middle = body.mean(axis=0)
+    along = _heading(middle, route)
+    if along is not None:
+        to_larger_shoulder = along if normals.sum(axis=0) @ along > 0 else -along
+        return Extent(along, _length_mm(body, along), to_larger_shoulder)
+    to_shoulders = [shoulder.mean(axis=0) - middle for shoulder in _shoulders(face, normals)]
+    # The first errs long in a short, wide ring, and the second short in one with a channel.
+    by_spread_mm = np.mean([_length_mm(body, unit(way)) for way in to_shoulders])
+    by_path_mm = CELL_MM * np.linalg.norm(to_shoulders, axis=1).sum()
+    return Extent(unit(to_shoulders[0]), float(by_spread_mm + by_path_mm) / 2, unit(to_shoulders[0]))
 
 
 def lump_extent(body: np.ndarray, normals: np.ndarray) -> Extent:
