@@ -12,7 +12,7 @@ from napari_polypcad.errors import Cancelled, InputError
 from napari_polypcad.parallel.cores import thread_count, thread_limits
 from napari_polypcad.parallel.workers import WorkerDied, Workers
 from napari_polypcad.progress import Progress, silent
-from napari_polypcad.storage.crashes import record_crash
+from napari_polypcad.storage.crashes import failure_message
 
 Result = TypeVar("Result")
 Task = Callable[[Progress], Result]
@@ -29,12 +29,10 @@ def _attempt(task: Task[Result], progress: Progress = silent) -> Result | InputE
         return task(progress)
     except InputError as error:
         return error
-    except MemoryError:
-        return InputError("There is not enough memory for this scan.")
     except Cancelled:
         raise
     except Exception as error:
-        return InputError(record_crash(error))
+        return InputError(failure_message(error))
 
 
 def _attempt_in(workers: Workers, task: Task[Result]) -> Result | InputError:

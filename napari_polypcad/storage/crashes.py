@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
+from napari_polypcad.errors import InputError
 from napari_polypcad.storage.home import made_data_folder, now
 
 
@@ -42,3 +43,12 @@ def record_crash(error: BaseException) -> str:
         return f"{sentence}; its details are in {_append(entry)}."
     except OSError as failure:
         return f"{sentence}, which could not be logged: {failure.strerror}."
+
+
+def failure_message(error: BaseException) -> str:
+    """One sentence for the user. An internal error is logged, and the sentence names the log."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory for this."
+    return record_crash(error)

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QPushButton, QWidget
 
 from napari_polypcad.errors import Cancelled, InputError
 from napari_polypcad.progress import Progress
-from napari_polypcad.storage.crashes import record_crash
+from napari_polypcad.storage.crashes import failure_message
 
 Result = TypeVar("Result")
 _POLL_MS = 15
@@ -29,15 +29,6 @@ def when_destroyed(owner: QObject, action: Callable[[], None]) -> None:
 
     _FAREWELLS.add(farewell)
     owner.destroyed.connect(farewell)
-
-
-def failure_message(error: BaseException) -> str:
-    """One sentence for the reader. An internal error is logged, and the sentence names the log."""
-    if isinstance(error, InputError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return "There is not enough memory for this."
-    return record_crash(error)
 
 
 @dataclass

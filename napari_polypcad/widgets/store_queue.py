@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_polypcad.widgets.jobs import failure_message
+from napari_polypcad.storage.crashes import failure_message
 
 Result = TypeVar("Result")
 _POLL_MS = 5

@@ -8,7 +8,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_polypcad.ct.review import store
 from napari_polypcad.ct.review.membership import records_around
 from napari_polypcad.ct.review.store import SHARED, Change, MarkEdit, ScanRecord, Statement
-from napari_polypcad.widgets.jobs import failure_message
+from napari_polypcad.storage.crashes import failure_message
 from napari_polypcad.widgets.store_queue import StoreQueue
 
 _LOOK_FOR_OTHER_WINDOWS_MS = 1500

@@ -13,10 +13,11 @@ from napari_polypcad.ct.reading import ScanSource
 from napari_polypcad.ct.scan import Details, Scan
 from napari_polypcad.errors import InputError
 from napari_polypcad.progress import Progress
+from napari_polypcad.storage.crashes import failure_message
 from napari_polypcad.widgets.controls import delayed
 from napari_polypcad.widgets.ct.state.session import Session
 from napari_polypcad.widgets.ct.worklist.table import WorklistTable
-from napari_polypcad.widgets.jobs import Worker, failure_message
+from napari_polypcad.widgets.jobs import Worker
 
 OpenSources = Callable[[list[ScanSource], list[Scan] | None], None]
 _STUDIES_AHEAD = 3

@@ -18,8 +18,9 @@ from napari_polypcad.endoscopy.review.searches import Search, recall, search
 from napari_polypcad.errors import Cancelled
 from napari_polypcad.parallel.threads import ordered_map
 from napari_polypcad.progress import Progress, silent
+from napari_polypcad.storage.crashes import failure_message
 from napari_polypcad.storage.reader_name import current_reader
-from napari_polypcad.widgets.jobs import Worker, failure_message
+from napari_polypcad.widgets.jobs import Worker
 
 _AHEAD = (1, 2, 3, -1, *range(4, 13))  # the frames that are searched before the reader gets there
 _AT_ONCE = 4  # files in one job; a frame that the reader jumps to waits for no more than these
