@@ -4,6 +4,7 @@
     python benchmarks/endoscopy_accuracy.py videos DATA [--every N]
     python benchmarks/endoscopy_accuracy.py splices DATA
     python benchmarks/endoscopy_accuracy.py classes DATA WORK
+    python benchmarks/endoscopy_accuracy.py lesions DATA WORK
 
 WORK is what endoscopy_models.py wrote. Classes are always from a model that saw nothing of that lesion or day.
 """
@@ -21,7 +22,7 @@ from napari_polypcad.endoscopy.clips import Clip, Video
 from napari_polypcad.endoscopy.learning.dataset import find_entries, load_frames
 from napari_polypcad.endoscopy.learning.evaluation.metrics import confident_calls
 from napari_polypcad.endoscopy.learning.evaluation.report import subset_estimates
-from napari_polypcad.endoscopy.learning.fitting import DESIGNS, cross_validate
+from napari_polypcad.endoscopy.learning.fitting import DESIGNS, cross_validate, train
 from napari_polypcad.endoscopy.learning.outlines.scoring import score_frame, summary
 from napari_polypcad.endoscopy.learning.polyp_table import measure_polyps
 from napari_polypcad.endoscopy.networks import load_outliner
@@ -92,13 +93,21 @@ def splices(data: Path, every: int = 2):
     print(f"A track crosses the cut in {joined} of {len(pairs)} spliced clips")
 
 
+def both_sets(data, work):
+    return measure_polyps(find_entries(data / "frames.csv") + find_entries(work / "histology.csv"))
+
+
+def print_estimates(method, table, p):
+    for name, units in subset_estimates(table, p).items():
+        for unit, found in units.items():
+            print(f"{method}, {name}, {unit}:", *(f"{measure} {found[measure]}," for measure in list(found)[:4]))
+
+
 def report_classes(table, method="default"):
     """Print the figures, and return the classifier that each group was left out of."""
     design = DESIGNS[method]
     p, fitted = cross_validate(table, design)
-    for name, units in subset_estimates(table, p).items():
-        for unit, found in units.items():
-            print(f"{method}, {name}, {unit}:", *(f"{measure} {found[measure]}," for measure in list(found)[:4]))
+    print_estimates(method, table, p)
     models = [FrameModel(design.blocks, PAPER_FILTERS, each.scaling, (each.scorer,), {}) for each in fitted]
     folds = table.folds()
     distant = np.choose(folds, [model.probabilities(table.degraded) for model in models])
@@ -113,10 +122,21 @@ def report_classes(table, method="default"):
 @app.command()
 def classes(data: Path, work: Path, every: int = 1):
     """Five folds by day and lesion; then each lesion video, with the classifier of its fold."""
-    table = measure_polyps(find_entries(data / "frames.csv") + find_entries(work / "histology.csv"))
+    table = both_sets(data, work)
     report_classes(table, "paper")
     left_out = report_classes(table)
     search_videos(data, every, lambda lesion: replace(Models(), classifier=left_out[lesion]))
+
+
+@app.command()
+def lesions(data: Path, work: Path):
+    """Each lesion with histology, by a classifier that was trained on everything else."""
+    table = both_sets(data, work)
+    with_histology, p = table.source == "histology.csv", np.zeros(len(table.group))
+    for lesion in np.unique(table.group[with_histology]):
+        own = table.group == lesion
+        p[own] = train(table.rows(~own)).probabilities(table.rows(own).features)
+    print_estimates("default", table.rows(with_histology), p[with_histology])
 
 
 if __name__ == "__main__":
