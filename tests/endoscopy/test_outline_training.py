@@ -98,6 +98,17 @@ def test_examples_keep_outlines_on_their_polyps_and_some_leave_them_out(torch, m
     assert 0.25 < 1 - polyp.flatten(1).any(1).float().mean() < 0.6
 
 
+def test_stains_are_common_on_mucosa_and_never_hide_a_polyp(torch):
+    from napari_polypcad.endoscopy.learning.outlines.stains import stained
+
+    rgb, polyp = torch.tensor([0.7, 0.35, 0.25])[:, None, None].repeat(400, 1, 64, 64), torch.zeros(400, 1, 64, 64)
+    polyp[..., 20:44, 20:44] = 1
+    red, _, blue = stained(rgb, polyp).unbind(1)
+    assert 0.18 < (abs(red - 0.7) + abs(blue - 0.25) > 0.05).flatten(1).any(1).float().mean() < 0.32
+    assert (blue > red).any()
+    assert (red > blue)[:, 23:41, 23:41].all()
+
+
 def test_training_and_use_balance_colours_alike(torch, adenoma):
     from napari_polypcad.endoscopy.learning.outlines import examples
 

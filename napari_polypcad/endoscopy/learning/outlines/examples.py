@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_polypcad.endoscopy.learning.outlines.stains import stained
 from napari_polypcad.endoscopy.outlining.outlines import BALANCED_RANGE
 from napari_polypcad.endoscopy.view.field import View, resize
 
@@ -217,7 +218,7 @@ class Examples:
         """An example of each frame in `index`: the input (n, 3, side, side), and the truth (n, 1, side, side)."""
         planes = self._pasted(self._erased(self._cut(index, side)))
         inside = planes[:, _INSIDE:] * self._field(len(index), side)
-        rgb = self._recorded(self._relit(planes[:, :3])) * inside
+        rgb = self._recorded(self._relit(stained(planes[:, :3], planes[:, _POLYP, None]))) * inside
         pixels = balanced(rgb, inside)
         tint = self._factor(0.05, len(index), 3)
         return (pixels + BALANCED_RANGE) * tint - BALANCED_RANGE, planes[:, _POLYP, None] * inside
