@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from napari_polypcad.ct.colon.centreline import find_centreline
 from napari_polypcad.ct.masses import FLAGGED_SCORE, find_masses
-from napari_polypcad.ct.masses.bodies import tumour_bodies, with_fringe
+from napari_polypcad.ct.masses.bodies import tumour_bodies
 from napari_polypcad.ct.masses.cells import CELL_MM, cells_of
 from napari_polypcad.ct.masses.measuring import ring_extent
 from napari_polypcad.ct.masses.pools import untagged_pools
@@ -73,14 +73,6 @@ def test_tumours_that_touch_are_parted_only_at_a_doubtful_neck(neck_logit, count
     logits[2:28, 2:10, 2:10] = 4
     logits[14:16, 2:10, 2:10] = neck_logit
     assert [len(body) for body in tumour_bodies(logits)] == [26 * 8 * 8 // count] * count
-
-
-def test_a_faint_edge_is_followed_only_a_short_way():
-    logits = np.full((30, 3, 3), -6.0)
-    logits[10:, 1, 1] = -1
-    logits[10:13, 1, 1] = 4
-    (body,) = tumour_bodies(logits)
-    assert with_fringe(body, logits)[:, 0].tolist() == list(range(10, 17))
 
 
 def test_a_ring_in_a_bend_is_measured_along_the_bend_without_a_centreline():

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import ndimage
 
-from napari_polypcad.ct.scan import box_around, corner_of
+from napari_polypcad.ct.scan import corner_of
 
 _HEART_LOGIT, _HEART_CELLS = 2.0, 300
 """An outline with two separate parts that are this sure, and of 8 ml each, is two tumours that touch."""
-_FRINGE_LOGIT, _FRINGE_CELLS = -2.5, 4
-"""The low edge of a saddle is outlined only faintly. It is followed this far."""
 
 
 def _parted(is_own: np.ndarray, logits: np.ndarray) -> list[np.ndarray]:
@@ -30,13 +28,3 @@ def tumour_bodies(logits: np.ndarray) -> Iterator[np.ndarray]:
     for number, box in enumerate(ndimage.find_objects(numbers), 1):
         for body in _parted(numbers[box] == number, logits[box]):
             yield body + corner_of(box)
-
-
-def with_fringe(body: np.ndarray, logits: np.ndarray) -> np.ndarray:
-    """A tumour's (n, 3) cells, and the doubtful ones that continue it."""
-    low, high = body.min(axis=0), body.max(axis=0)
-    box = box_around((low + high) / 2, (high - low) / 2 + _FRINGE_CELLS, logits.shape)
-    is_own = np.zeros(logits[box].shape, bool)
-    is_own[*(body - corner_of(box)).T] = True
-    grown = ndimage.binary_dilation(is_own, iterations=_FRINGE_CELLS, mask=logits[box] > _FRINGE_LOGIT)
-    return np.argwhere(grown) + corner_of(box)

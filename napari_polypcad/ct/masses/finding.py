@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from napari_polypcad.ct.colon.centreline import Centreline
 from napari_polypcad.ct.geometry.sampling import sample_points
-from napari_polypcad.ct.masses.bodies import tumour_bodies, with_fringe
+from napari_polypcad.ct.masses.bodies import tumour_bodies
 from napari_polypcad.ct.masses.cells import CELL_MM, DENSITY, HU_A_DENSITY, LUMEN, Cells, cells_of, is_at_wall
 from napari_polypcad.ct.masses.measuring import lump_extent, ring_extent
 from napari_polypcad.ct.masses.network import RING_CELLS, load_mass_network
@@ -20,7 +20,8 @@ from napari_polypcad.ct.segmentation.lumen import Lumen
 FLAGGED_SCORE = 0.5
 _LISTED_SCORE = 0.2
 _COVERED_MM = 6
-"""From the outline: a polyp candidate this near is a lobule or a shoulder of the mass."""
+"""From the outline: a polyp candidate this near is a lobule or a shoulder of the mass.
+Following a faint edge further would spare a saddle some second marks, but hide separate polyps beside it."""
 _FACE_CELLS, _FLAGGED_LOGIT = 30, 1.0
 """A mass is flagged if so many of its cells at the wall reach this logit. An organ nearby has few there."""
 _WALL_BETWEEN_CELLS = 0.8
@@ -47,7 +48,7 @@ class Mass:
     surface_lps_mm: np.ndarray
     """(n, 3) points where it meets the lumen."""
     core_lps_mm: np.ndarray
-    """(m, 3) points within it and its faint edge."""
+    """(m, 3) points within it."""
     features: dict[str, float]
 
     @cached_property
@@ -89,7 +90,7 @@ def _mass(
         axis_lps=triple(extent.towards_lumen[::-1]),
         ends_lps_mm=cells.grid.to_lps(centre + np.outer([-1, 1], extent.along) * extent.size_mm / CELL_MM / 2),
         surface_lps_mm=cells.grid.to_lps(face),
-        core_lps_mm=cells.grid.to_lps(with_fringe(body, logits)),
+        core_lps_mm=cells.grid.to_lps(body),
         features={"mass_hu": hu, "mass_ml": len(body) * CELL_MM**3 / 1000, "mass_face_logit": face_logit},
     )
 
