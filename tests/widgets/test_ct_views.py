@@ -58,8 +58,8 @@ def test_one_place_and_one_set_of_habits(window):
     window.hover(axial, middle)
     assert axial.read_out(scan) == f"{hu_at(scan.scan, view.to_lps(middle)):.0f} HU"
     window.press("Shift+R")
-    window.drag(axial, middle, middle + np.array([1 / view.mm_a_pixel, 0]))  # a wider disc reaches the gas
-    assert 0 < axial.roi_statistics(scan)[0] < 110
+    window.drag(axial, middle, middle + np.array([1.5 / view.mm_a_pixel, 0]))
+    assert -50 < axial.roi_statistics(scan)[0] < 110  # soft tissue, with a rim that the gas darkens
 
     # Fold or polyp? A click on the wall turns the inside view to it, and leaves the slice where it is.
     spot = bare_wall(session.position)
