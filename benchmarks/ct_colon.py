@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_polypcad.ct.colon.centreline import find_centreline
-from napari_polypcad.ct.masses import FLAGGED_SCORE, find_masses, network
+from napari_polypcad.ct.masses import FLAGGED_SCORE, find_centreline_and_masses, network
 from napari_polypcad.ct.pipeline import detect
 from napari_polypcad.ct.reading import read_scan
 from napari_polypcad.ct.scan import UNSEEN
@@ -34,21 +34,33 @@ def stages(scan):
     return lumen, find_centreline(lumen)
 
 
-def flagged_masses(scan, lumen, centreline):
-    return [mass for mass in find_masses(scan, lumen, centreline) if mass.score >= FLAGGED_SCORE]
+def flagged_masses(scan, lumen):
+    return [mass for mass in find_centreline_and_masses(scan, lumen)[1] if mass.score >= FLAGGED_SCORE]
+
+
+def faults_of_place(found, truth, true_centreline):
+    is_near_border = np.abs(np.subtract(true_centreline.borders_mm, truth.station_mm)).min() < NEAR_BORDER_MM
+    allowed_mm = max(DISTANCE_TOLERANCE[0], DISTANCE_TOLERANCE[1] * truth.station_mm)
+    faults = {
+        "no segment": found.segment is None,
+        "wrong segment": found.segment not in (None, truth.segment) and not is_near_border,
+        "no distance": found.distance_mm is None,
+        "wrong distance": abs((found.distance_mm or truth.station_mm) - truth.station_mm) > allowed_mm,
+    }
+    return [fault for fault, holds in faults.items() if holds]
 
 
 def wall(scan, lumen, centreline, rounds, rng):
-    print(f"unchanged: {len(flagged_masses(scan, lumen, centreline))} false masses")
+    print(f"unchanged: {len(flagged_masses(scan, lumen))} false masses")
     for n in range(rounds):
         anatomy, name = ANATOMIES[n % len(ANATOMIES)], SCANS[n % len(SCANS)]
         made = remodel(retagged(scan, lumen, CONDITIONS[name].tagging)[0], lumen, centreline, anatomy, rng)
         changed = rescanned(made.scan, CONDITIONS[name], rng)
-        found, its_centreline = stages(changed)
+        found = segment(working_volume(changed))
         print(
             f"{anatomy}, {name}: {searched_share(made.lumen, found):.2%} of the wall searched, "
             f"{is_searched(lumen.grid.to_lps(made.sites), found).mean():.2%} in the changed stretches, "
-            f"{len(flagged_masses(changed, found, its_centreline))} false masses",
+            f"{len(flagged_masses(changed, found))} false masses",
             flush=True,
         )
 
@@ -82,8 +94,12 @@ def masses(scan, lumen, centreline, rounds, rng):
             is_right = len(marks) == 1 and abs(marks[0].size_mm / cancer.size_mm - 1) <= SIZE_TOLERANCE
             for outcome, holds in (("planted", True), ("any mark", bool(marks)), ("one, sized", is_right)):
                 counts[cancer.kind, outcome] += holds
+            truth = centreline.locate(cancer.centre_lps_mm)
+            for mark in marks[:1]:
+                place = detection.centreline.locate(mark.centre_lps_mm, mark.axis_lps, mark.size_mm)
+                counts.update(("place", fault) for fault in faults_of_place(place, truth, centreline))
             if not is_right:
-                where = centreline.locate(cancer.centre_lps_mm).station_mm
+                where = truth.station_mm
                 sizes = [round(mark.size_mm) for mark in marks]
                 print(f"round {n}: {cancer.kind} of {cancer.size_mm:.0f} mm at {where:.0f} mm got {sizes}", flush=True)
         counts["all", "false"] += len(false)
@@ -103,14 +119,7 @@ def gaps(scan, lumen, centreline, rounds, rng):
         for place, height_mm, truth in zip(places, heights_mm, truths, strict=True):
             if truth.segment is None or start_mm - 2 < height_mm < stop_mm + 2:
                 continue
-            found = cut.locate(place)
-            is_near_border = np.abs(np.subtract(centreline.borders_mm, truth.station_mm)).min() < NEAR_BORDER_MM
-            allowed_mm = max(DISTANCE_TOLERANCE[0], DISTANCE_TOLERANCE[1] * truth.station_mm)
-            counts["places"] += 1
-            counts["no segment"] += found.segment is None
-            counts["wrong segment"] += found.segment not in (None, truth.segment) and not is_near_border
-            counts["no distance"] += found.distance_mm is None
-            counts["wrong distance"] += abs((found.distance_mm or truth.station_mm) - truth.station_mm) > allowed_mm
+            counts.update(["places", *faults_of_place(cut.locate(place), truth, centreline)])
     for outcome, count in counts.items():
         print(f"{outcome}: {count} ({count / counts['places']:.1%})")
 

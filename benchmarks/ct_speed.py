@@ -82,7 +82,7 @@ def main():
         for name, (seconds, gib, _) in (("First run", first), ("Later runs, median of 3", later)):
             print(f"{name}: {seconds:.1f} s, {yardstick / seconds:.1f} times as fast, {gib:.2f} GiB")
         stages = json.loads(later[2])["seconds"]
-        rest = later[0] - sum(seconds for stage, seconds in stages.items() if stage not in ("centreline", "masses"))
+        rest = later[0] - sum(seconds for stage, seconds in stages.items() if stage != "centreline")
         print(
             "By stage (the centreline and the masses run beside the others):",
             stages,

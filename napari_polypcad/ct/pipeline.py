@@ -10,10 +10,10 @@ import numpy as np
 
 from napari_polypcad.ct.candidates.finding import CandidateTable, find_candidates
 from napari_polypcad.ct.candidates.surface import Surface, extract_surface
-from napari_polypcad.ct.colon.centreline import Centreline, find_centreline
+from napari_polypcad.ct.colon.centreline import Centreline
 from napari_polypcad.ct.colon.quality import hidden_stretches
 from napari_polypcad.ct.colon.wall import Wall
-from napari_polypcad.ct.masses import Mass, find_masses
+from napari_polypcad.ct.masses import Mass, find_centreline_and_masses
 from napari_polypcad.ct.model.ranking import Candidate, rank, with_masses
 from napari_polypcad.ct.model.scoring import Model, load_model
 from napari_polypcad.ct.scan import Scan
@@ -94,8 +94,7 @@ class Pipeline:
         return lumen, field, surface, table
 
     def _colon_and_masses(self, settings: Settings, lumen: Lumen) -> tuple[Centreline, list[Mass]]:
-        centreline = self._stage("centreline", settings.lumen, lambda: find_centreline(lumen))
-        return centreline, self._stage("masses", settings.lumen, lambda: find_masses(self.scan, lumen, centreline))
+        return self._stage("centreline", settings.lumen, lambda: find_centreline_and_masses(self.scan, lumen))
 
     def run(self, settings: Settings = DEFAULTS, model: Model | None = None, progress: Progress = silent) -> Detection:
         """Find and rank the candidates, running only the stages that a change since the last run affects.

@@ -147,6 +147,36 @@ def test_a_hole_between_touching_loops_is_no_short_cut():
     assert touching.distance_mm([64, 40, 110]) > touching.distance_mm([49, 40, 110]) + 80
 
 
+def test_the_line_runs_through_a_cancer_that_closes_a_bend_and_not_through_one_beside_it():
+    knots = np.array(
+        [(25, 40, 40, 14), (80, 40, 40, 14), (140, 40, 40, 14), (165, 40, 58, 14), (140, 40, 76, 14), (60, 40, 76, 14)],
+        float,
+    )
+    field = folded_tube(knots, (200, 80, 120), np.random.default_rng(0))
+    whole = find_centreline(lumen_of(field))
+    cancer = GRID.to_lps(np.argwhere(field[148:] > 0.5) + np.array([148, 0, 0]))
+    field[148:] = 0
+    middle, beyond = cancer.mean(axis=0), (76, 40, 90)
+    led = find_centreline(lumen_of(field), [cancer])
+    # Its shoulder looks along the colon, at the part before it.
+    assert led.locate(middle, (0, 0, -1), 60).station_mm == pytest.approx(whole.distance_mm((58, 40, 178)), abs=10)
+    assert led.distance_mm(beyond) == pytest.approx(whole.distance_mm(beyond), abs=12)
+    short_cut = find_centreline(lumen_of(field))
+    assert short_cut.distance_mm(beyond) < whole.distance_mm(beyond) - 20
+    beside = find_centreline(lumen_of(field), [cancer - np.array([0, 0, 100])])
+    assert np.array_equal(beside.points_lps_mm, short_cut.points_lps_mm)
+
+
+def test_a_broad_lesion_is_not_placed_in_the_loop_that_it_faces():
+    knots = np.array(
+        [(25, 40, 40, 14), (80, 40, 40, 14), (140, 40, 40, 14), (165, 40, 56, 14), (140, 40, 72, 14), (60, 40, 72, 14)],
+        float,
+    )
+    centreline = find_centreline(lumen_of(folded_tube(knots, (200, 80, 110), np.random.default_rng(0))))
+    small, broad = (centreline.locate((26, 40, 80), (1, 0, 0), size_mm).station_mm for size_mm in (6, 70))
+    assert broad == pytest.approx(small, abs=10)
+
+
 def test_linking_undoes_a_local_stretch():
     own = whole_centreline()
     stations = np.arange(len(own.radius_mm))

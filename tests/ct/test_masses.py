@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_polypcad.ct.colon.centreline import find_centreline
-from napari_polypcad.ct.masses import FLAGGED_SCORE, find_masses
+from napari_polypcad.ct.masses import FLAGGED_SCORE, find_centreline_and_masses
 from napari_polypcad.ct.masses.bodies import tumour_bodies
 from napari_polypcad.ct.masses.cells import CELL_MM, cells_of
 from napari_polypcad.ct.masses.measuring import ring_extent
@@ -40,8 +39,8 @@ def masses_in(lumen, *bodies):
 
 
 def flagged_masses(scan):
-    lumen = segment(working_volume(scan))
-    return [mass for mass in find_masses(scan, lumen, find_centreline(lumen)) if mass.score >= FLAGGED_SCORE]
+    _, masses = find_centreline_and_masses(scan, segment(working_volume(scan)))
+    return [mass for mass in masses if mass.score >= FLAGGED_SCORE]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +82,7 @@ def test_a_ring_in_a_bend_is_measured_along_the_bend_without_a_centreline():
     is_body = (np.hypot(from_axis - bend_cells, cells[:, 2]) < tube_cells) & (inside_ends > -0.5)
     is_face = is_body & (inside_ends < 0.5)
     onward = np.column_stack([-np.sin(angle), np.cos(angle), 0 * angle]) * np.sign(angle)[:, None]
-    extent = ring_extent(cells[is_body], cells[is_face], onward[is_face], route=np.full((1, 3), 99.0))
+    extent = ring_extent(cells[is_body], cells[is_face], onward[is_face], np.zeros((1, 3)), np.array([False]))
     assert extent.size_mm == pytest.approx(CELL_MM * bend_cells * turn, rel=0.1)
 
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from napari_polypcad.ct.candidates.finding import find_candidates
 from napari_polypcad.ct.candidates.surface import extract_surface
-from napari_polypcad.ct.colon.centreline import find_centreline
 from napari_polypcad.ct.colon.wall import Wall
-from napari_polypcad.ct.masses import find_masses
+from napari_polypcad.ct.masses import find_centreline_and_masses
 from napari_polypcad.ct.model.ranking import rank
 from napari_polypcad.ct.model.scoring import load_model
 from napari_polypcad.ct.pictures.warm_up import warm_up
@@ -43,8 +42,7 @@ def _colon_and_pictures(progress: Progress) -> None:
     scan, _ = _small_scan()
     lumen = Pipeline(scan).lumen()
     wall = Wall(lumen.field, lumen.seen, lumen.grid, DEFAULTS.surface.iso_level)
-    centreline = find_centreline(lumen)
-    find_masses(scan, lumen, centreline)
+    centreline, _ = find_centreline_and_masses(scan, lumen)
     warm_up(scan, Detection([], wall, centreline, 0.0, (), DEFAULTS, "", "", {}))
 
 

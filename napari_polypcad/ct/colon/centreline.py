@@ -21,6 +21,11 @@ from napari_polypcad.parallel.compiled import kernel
 
 _FARTHEST_FROM_WALL_MM = 35
 """The middle of the widest cecum."""
+_FILLS_COLON_MM, _THROUGH_MM = 25, 12
+"""A lesion this large, with the line this near to its middle, lies around the line. The wall nearest to its middle is
+often another loop's."""
+_ABOVE_LESION_MM = 10
+"""A point farther above a broad lesion may lie beyond the opposite wall."""
 _MAX_RADIUS_CELLS = 18
 _CELL_MIDDLE_MM = (CELL_MM - 1) / 2
 _SMOOTHING_MM = (3, 12)
@@ -87,6 +92,15 @@ class Centreline:
         """The stations of (..., 3) points in the lumen or on its wall. For what can be reported, see `locate`."""
         return self.rim_station[self._rim.query(lps_mm)[1]].astype(float)
 
+    def _station_of(self, centre: np.ndarray, axis: np.ndarray, size_mm: float) -> tuple[int, bool]:
+        """A lesion's station, and whether it lies in the colon that was traced."""
+        gaps_mm = np.linalg.norm(self.points_lps_mm - centre, axis=1)
+        if size_mm >= _FILLS_COLON_MM and gaps_mm.min() < _THROUGH_MM:
+            return int(gaps_mm.argmin()), True
+        gap_mm, row = self._rim.query(centre + axis * min(size_mm / 2, _ABOVE_LESION_MM))
+        is_near = gap_mm <= _FARTHEST_FROM_WALL_MM + size_mm / 2
+        return int(self.rim_station[row]), bool(is_near and self.rim_on_route[row])
+
     def locate(
         self,
         centre_lps_mm: ArrayLike,
@@ -106,10 +120,8 @@ class Centreline:
         borders_mm : five floats, optional
             Borders that a reader has set. They are trusted all along the route.
         """
-        size_mm = size_mm or 0
-        gap_mm, row = self._rim.query(np.add(centre_lps_mm, np.multiply(axis_lps, size_mm / 2)))
-        station = int(self.rim_station[row])
-        if not self.rim_on_route[row] or gap_mm > _FARTHEST_FROM_WALL_MM + size_mm / 2:
+        station, is_on_route = self._station_of(np.asarray(centre_lps_mm), np.asarray(axis_lps), size_mm or 0)
+        if not is_on_route:
             return Location(float(station), None, None)
         is_known = borders_mm is not None or self.segment_known[station]
         return Location(
@@ -191,12 +203,14 @@ def _untagged_share(level_mm2: np.ndarray, lumen_ml: np.ndarray) -> np.ndarray:
     return np.interp(width_mm / np.sqrt(np.maximum(gas_mm2, 1)), width_against_gas, angle / np.pi, left=0)
 
 
-def find_centreline(lumen: Lumen) -> Centreline:
+def find_centreline(lumen: Lumen, plugs_lps_mm: Sequence[np.ndarray] = ()) -> Centreline:
     """Trace the colon from the rectum to the cecum, and name its segments where that can be done.
 
     Parameters
     ----------
     lumen : Lumen
+    plugs_lps_mm : sequence of (n, 3) ndarray, optional
+        Points that fill each cancer which goes all round the colon. Where one closes it, the line runs through it.
 
     Returns
     -------
@@ -206,7 +220,8 @@ def find_centreline(lumen: Lumen) -> Centreline:
     is_open = _open_cells(lumen.field, lumen.seen)
     radius_mm = CELL_MM * np.sqrt(squared_depth(is_open, _MAX_RADIUS_CELLS), dtype=np.float32)
     midline = lumen.grid.to_index(lumen.middle_lps_mm)[2] / CELL_MM
-    trace = trace_colon(radius_mm, lumen.seen[::CELL_MM, ::CELL_MM, ::CELL_MM], midline)
+    plugs = [lumen.grid.to_index(points) / CELL_MM for points in plugs_lps_mm]
+    trace = trace_colon(radius_mm, lumen.seen[::CELL_MM, ::CELL_MM, ::CELL_MM], midline, plugs)
     points, rows = _smoothed(trace.cells, radius_mm)
     count, voxels = len(points), points + _CELL_MIDDLE_MM
     points_lps_mm = lumen.grid.to_lps(voxels)

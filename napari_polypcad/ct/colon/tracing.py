@@ -1,6 +1,7 @@
 """The route from rectum to cecum on a grid of cells: through the pieces in order, and across the gaps between."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import ndimage
 
 from napari_polypcad.ct.colon.chaining import Chained, chain_pieces
 from napari_polypcad.ct.colon.pieces import ILEUM_MM, Piece, find_pieces, step_cost, to_the_cecum
+from napari_polypcad.ct.colon.plugs import through_plugs
 from napari_polypcad.ct.colon.routes import cheapest_routes
 from napari_polypcad.ct.scan import box_around, corner_of
 from napari_polypcad.ct.segmentation.cores import CELL_MM
@@ -77,7 +79,18 @@ def _without_ileum(chain: list[Chained], radius_mm: np.ndarray) -> list[Chained]
     return [*chain[:last], replace(chain[last], piece=to_the_cecum(chain[last].piece, radius_mm))]
 
 
-def trace_colon(radius_mm: np.ndarray, seen: np.ndarray, midline: float) -> Trace:
+def _routes(chain: list[Chained]) -> list[np.ndarray]:
+    """Each piece's route, without the tips that curl into a corner where another piece goes on."""
+    routes = []
+    for link in chain:
+        route = link.piece.route
+        first = len(route) - 1 - link.piece.reversed().last_row() if link is not chain[0] else 0
+        last = link.piece.last_row() if link is not chain[-1] else len(route) - 1
+        routes.append(route[min(first, last) : last + 1])
+    return routes
+
+
+def trace_colon(radius_mm: np.ndarray, seen: np.ndarray, midline: float, plugs: Sequence[np.ndarray]) -> Trace:
     """Trace the colon from the rectum on.
 
     Parameters
@@ -88,22 +101,27 @@ def trace_colon(radius_mm: np.ndarray, seen: np.ndarray, midline: float) -> Trac
         Whether each cell was imaged.
     midline : float
         The x of the patient's middle, in cells.
+    plugs : sequence of (n, 3) ndarray
+        Places, in cells, that fill each cancer which goes all round the colon.
     """
     pieces = find_pieces(radius_mm, midline)
     beads = _beads(radius_mm, pieces) if len(pieces) > 1 else np.empty((0, 3), int)
     chain = _without_ileum(chain_pieces(pieces, beads, seen, midline), radius_mm)
+    routes = _routes(chain)
+    crossings = [
+        np.array([before[-1], *link.beads, after[0]], int)
+        for (before, after), link in zip(itertools.pairwise(routes), chain[1:], strict=True)
+    ]
+    # A cancer at the end of the gas can reach beyond the grid.
+    plugs = [np.clip(plug, 1, np.subtract(radius_mm.shape, 2)) for plug in plugs]
+    crossings = through_plugs(crossings, routes, plugs)
 
     parts: list[tuple[np.ndarray, bool, bool, bool]] = []
     is_measured, is_tame = True, True
     for n, link in enumerate(chain):
-        route = link.piece.route
-        first = len(route) - 1 - link.piece.reversed().last_row() if n else 0
-        last = link.piece.last_row() if link is not chain[-1] else len(route) - 1
-        route = route[min(first, last) : last + 1]
         is_measured &= link.follows_surely
         if n:
-            before = chain[n - 1].last
-            stops = np.array([parts[-1][0][-1], *link.beads, route[0]], int)
+            before, stops = chain[n - 1].last, crossings[n - 1]
             hops_mm = CELL_MM * np.linalg.norm(np.diff(stops, axis=0), axis=1)
             hops_mm[0] -= before.radius_mm
             hops_mm[-1] -= link.first.radius_mm
@@ -114,8 +132,8 @@ def trace_colon(radius_mm: np.ndarray, seen: np.ndarray, midline: float) -> Trac
             for start, end in itertools.pairwise(stops):
                 bridge = _line(start, end) if in_cut else _hop(radius_mm, start, end)
                 parts.append((bridge, in_cut, link.is_sure and is_tame, is_measured))
-        parts.append((route, False, link.is_sure and is_tame, is_measured))
-    routes, *flags = zip(*parts, strict=True)
-    in_cut_at, is_placed_at, is_measured_at = np.repeat(flags, [len(route) for route in routes], axis=1)
+        parts.append((routes[n], False, link.is_sure and is_tame, is_measured))
+    stretches, *flags = zip(*parts, strict=True)
+    in_cut_at, is_placed_at, is_measured_at = np.repeat(flags, [len(cells) for cells in stretches], axis=1)
     starts_cut = chain[0].piece.reversed().has_cut_tip(seen)
-    return Trace(np.concatenate(routes), in_cut_at, is_placed_at, is_measured_at, starts_cut)
+    return Trace(np.concatenate(stretches), in_cut_at, is_placed_at, is_measured_at, starts_cut)

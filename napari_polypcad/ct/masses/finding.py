@@ -1,4 +1,4 @@
-"""From a scan, its lumen and its centreline to one mark for each mass."""
+"""From a scan and its lumen to one mark for each mass."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,14 +7,14 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import expit
 
-from napari_polypcad.ct.colon.centreline import Centreline
+from napari_polypcad.ct.colon.centreline import Centreline, find_centreline
 from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.masses.bodies import tumour_bodies
 from napari_polypcad.ct.masses.cells import CELL_MM, DENSITY, HU_A_DENSITY, LUMEN, Cells, cells_of, is_at_wall
 from napari_polypcad.ct.masses.measuring import lump_extent, ring_extent
 from napari_polypcad.ct.masses.network import RING_CELLS, load_mass_network
 from napari_polypcad.ct.masses.pools import untagged_pools
-from napari_polypcad.ct.scan import Scan, Triple, triple
+from napari_polypcad.ct.scan import Grid, Scan, Triple, triple
 from napari_polypcad.ct.segmentation.lumen import Lumen
 
 FLAGGED_SCORE = 0.5
@@ -30,6 +30,25 @@ _FATTY_HU = -30
 """An outline that is mostly below this is a lipoma or the ileocecal valve."""
 _SMALLEST_LUMP_MM = 28
 """A smaller lump on one side of the wall is left to the search for polyps, which measures it better."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tumour:
+    """An outline that is not yet measured."""
+
+    body: np.ndarray
+    """(n, 3) cells."""
+    face: np.ndarray
+    """(m, 3): those that lie at the wall."""
+    normals: np.ndarray
+    """(m, 3), from the face into the lumen."""
+    is_ring: bool
+    hu: float
+    face_logit: float
+
+    @property
+    def score(self) -> float:
+        return float(expit(self.face_logit - _FLAGGED_LOGIT))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,56 +88,67 @@ def _face(body: np.ndarray, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
     return body[is_face], (ahead - behind)[is_face]
 
 
-def _mass(
-    body: np.ndarray, cells: Cells, logits: np.ndarray, ring_logits: np.ndarray, route: np.ndarray
-) -> Mass | None:
-    """None if the outline hardly meets the lumen, or is fat or a polyp."""
+def _tumour(body: np.ndarray, cells: Cells, logits: np.ndarray, ring_logits: np.ndarray) -> Tumour | None:
+    """None if the outline hardly meets the lumen, or is fat."""
     face, normals = _face(body, cells)
     hu = HU_A_DENSITY * float(np.median(cells.planes[DENSITY, *body.T]))
     if len(face) < _FACE_CELLS or hu < _FATTY_HU:
         return None
     is_ring = bool(ring_logits[*(body // RING_CELLS).T].mean() > 0)
-    extent = ring_extent(body, face, normals, route) if is_ring else lump_extent(body, normals)
-    if not is_ring and extent.size_mm < _SMALLEST_LUMP_MM:
-        return None
-    face_logit, centre = float(np.sort(logits[*face.T])[-_FACE_CELLS]), body.mean(axis=0)
+    return Tumour(body, face, normals, is_ring, hu, face_logit=float(np.sort(logits[*face.T])[-_FACE_CELLS]))
+
+
+def _mass(tumour: Tumour, grid: Grid, centreline: Centreline) -> Mass:
+    if tumour.is_ring:
+        route, in_lumen = grid.to_index(centreline.points_lps_mm), centreline.radius_mm > 0
+        extent = ring_extent(tumour.body, tumour.face, tumour.normals, route, in_lumen)
+    else:
+        extent = lump_extent(tumour.body, tumour.normals)
+    centre, ml = tumour.body.mean(axis=0), len(tumour.body) * CELL_MM**3 / 1000
     return Mass(
-        centre_lps_mm=triple(cells.grid.to_lps(centre)),
+        centre_lps_mm=triple(grid.to_lps(centre)),
         size_mm=extent.size_mm,
-        score=float(expit(face_logit - _FLAGGED_LOGIT)),
-        is_ring=is_ring,
+        score=tumour.score,
+        is_ring=tumour.is_ring,
         axis_lps=triple(extent.towards_lumen[::-1]),
-        ends_lps_mm=cells.grid.to_lps(centre + np.outer([-1, 1], extent.along) * extent.size_mm / CELL_MM / 2),
-        surface_lps_mm=cells.grid.to_lps(face),
-        core_lps_mm=cells.grid.to_lps(body),
-        features={"mass_hu": hu, "mass_ml": len(body) * CELL_MM**3 / 1000, "mass_face_logit": face_logit},
+        ends_lps_mm=grid.to_lps(centre + np.outer([-1, 1], extent.along) * extent.size_mm / CELL_MM / 2),
+        surface_lps_mm=grid.to_lps(tumour.face),
+        core_lps_mm=grid.to_lps(tumour.body),
+        features={"mass_hu": tumour.hu, "mass_ml": ml, "mass_face_logit": tumour.face_logit},
     )
 
 
-def find_masses(scan: Scan, lumen: Lumen, centreline: Centreline) -> list[Mass]:
-    """Find annular, obstructing, saddle-shaped and bulging cancers.
+def _outline_tumours(cells: Cells, lumen: Lumen) -> list[Tumour]:
+    (logits,), (ring_logits,) = load_mass_network().run(cells.planes)
+    logits[untagged_pools(cells, lumen.materials)] = -np.inf
+    found = (_tumour(body, cells, logits, ring_logits) for body in tumour_bodies(logits))
+    return [tumour for tumour in found if tumour and tumour.score >= _LISTED_SCORE]
 
-    A network outlines tumour in the whole abdomen. Each outline that meets the searched lumen is a mass.
+
+def find_centreline_and_masses(scan: Scan, lumen: Lumen) -> tuple[Centreline, list[Mass]]:
+    """Find annular, obstructing, saddle-shaped and bulging cancers, and trace the colon through them.
+
+    A network outlines tumour in the whole abdomen. Each outline that meets the searched lumen is a mass. The two
+    results need each other: a cancer shows where a closed colon runs, and the centreline helps to measure it.
 
     Parameters
     ----------
     scan : Scan
     lumen : Lumen
         Of `scan`.
-    centreline : Centreline
-        Of `lumen`. It only helps to measure.
 
     Returns
     -------
-    list of Mass
+    centreline : Centreline
+    masses : list of Mass
         One for each lesion, best first, with some doubtful ones below FLAGGED_SCORE. A scan that is no
         colonography has none.
     """
     if not lumen.is_colonography:
-        return []
+        return find_centreline(lumen), []
     cells = cells_of(scan, lumen)
-    (logits,), (ring_logits,) = load_mass_network().run(cells.planes)
-    logits[untagged_pools(cells, lumen.materials)] = -np.inf
-    route = cells.grid.to_index(centreline.points_lps_mm)
-    found = (_mass(body, cells, logits, ring_logits, route) for body in tumour_bodies(logits))
-    return sorted((mass for mass in found if mass and mass.score >= _LISTED_SCORE), key=lambda mass: -mass.score)
+    tumours = sorted(_outline_tumours(cells, lumen), key=lambda tumour: -tumour.score)
+    rings = [tumour for tumour in tumours if tumour.is_ring and tumour.score >= FLAGGED_SCORE]
+    centreline = find_centreline(lumen, [cells.grid.to_lps(ring.body) for ring in rings])
+    masses = (_mass(tumour, cells.grid, centreline) for tumour in tumours)
+    return centreline, [mass for mass in masses if mass.is_ring or mass.size_mm >= _SMALLEST_LUMP_MM]

@@ -23,11 +23,11 @@ class Extent:
     """The unit vector to where it is best seen from."""
 
 
-def _heading(middle: np.ndarray, route: np.ndarray) -> np.ndarray | None:
-    """The centreline's; None where that takes a short cut past the tumour, as it often does in a bend."""
+def _heading(middle: np.ndarray, route: np.ndarray, in_lumen: np.ndarray) -> np.ndarray | None:
+    """The centreline's in a tumour's channel; None if it has no channel, or the line passes it by."""
     gaps_mm = CELL_MM * np.linalg.norm(route - middle, axis=1)
     station = int(gaps_mm.argmin())
-    if gaps_mm[station] > _ON_ROUTE_MM:
+    if gaps_mm[station] > _ON_ROUTE_MM or not in_lumen[station]:
         return None
     before, after = np.clip([station - _HEADING_MM, station + _HEADING_MM], 0, len(route) - 1)
     return unit(route[after] - route[before])
@@ -49,10 +49,12 @@ def _length_mm(body: np.ndarray, along: np.ndarray) -> float:
     return CELL_MM * float(length_cells)
 
 
-def ring_extent(body: np.ndarray, face: np.ndarray, normals: np.ndarray, route: np.ndarray) -> Extent:
-    """The length along the colon: along its centreline `route`, or else from shoulder to middle to shoulder."""
+def ring_extent(
+    body: np.ndarray, face: np.ndarray, normals: np.ndarray, route: np.ndarray, in_lumen: np.ndarray
+) -> Extent:
+    """The length along the colon: along its centreline `route` where that is `in_lumen`, or else by the shoulders."""
     middle = body.mean(axis=0)
-    along = _heading(middle, route)
+    along = _heading(middle, route, in_lumen)
     if along is not None:
         to_larger_shoulder = along if normals.sum(axis=0) @ along > 0 else -along
         return Extent(along, _length_mm(body, along), to_larger_shoulder)
