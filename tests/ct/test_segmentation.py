@@ -64,6 +64,15 @@ def test_a_narrow_flooded_stretch_is_followed_and_bone_beside_it_is_not():
     assert holds(lumen, (60, 66, 120), (60, 76, 110)) == [True, False]
 
 
+def test_a_piece_with_no_gas_between_two_closed_stretches_is_searched_and_one_elsewhere_is_offered():
+    in_tube = np.hypot(Y - 50, Z - 40) < 20
+    pieces = in_tube & (((X > 12) & (X < 52)) | ((X > 148) & (X < 188)))
+    between, apart = in_tube & (X > 70) & (X < 130), ball(122, 50, 30, 12)
+    lumen = segment(working_volume(scan_of((pieces, -1000), ((pieces & (Y > 56)) | between | apart, 600))))
+    assert holds(lumen, (100, 50, 40), (30, 50, 122)) == [True, False]
+    assert lumen.gas.pocket_at((30, 50, 122)).reason == "small bowel"
+
+
 def test_outside_air_stays_out_although_a_tube_joins_it_to_the_colon():
     tube = (np.hypot(Z - 30, X - 60) < 2.5) & (Y > 50)
     lumen = segment(working_volume(scan_of((COLON | tube, -1000))))

@@ -4,8 +4,10 @@
 2. Wide and large groups are colon, unless one lies where only the stomach can.
 3. Smaller groups are colon if they continue it: beyond a loose end, beside a narrow stretch, or below all of it.
 4. So are the smallest right beside its wall: diverticula, and bubbles behind folds.
+5. A group with no gas at all is colon if it is roomy, and leads from one piece of colon to another.
 """
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,6 +45,8 @@ _WHOLE_ML = 800.0
 """One piece with this much gas is taken for a whole colon."""
 _FLOODED_CECUM_MM, _FLOODED_GAS_SHARE = 9.0, 0.1
 """A flooded cecum behind a fold has a deeper core than the ileum."""
+_FLOODED_GAP_MM = 80.0
+"""The longest closed stretch, from core to core, on either side of a piece that is full of fluid."""
 _JOINT_MM = 30.0
 """A core's end this near to where it opens into another core is no loose end."""
 _ASCENDING_MM, _ASCENDING_REACH_MM = 100.0, 50.0
@@ -79,7 +83,7 @@ class Group:
 
 
 def _groups(regions: Regions) -> list[Group]:
-    """The groups of bowel that hold gas, largest first."""
+    """The groups of bowel, those with most gas first."""
     count = max((member.label for member in regions.members), default=0) + 1
     lungs = [member.label for member in regions.members if member.kind == LUNG]
     met_lung = np.bincount(regions.meetings[np.isin(regions.meetings[:, 1], lungs), 0], minlength=count)
@@ -95,7 +99,7 @@ def _groups(regions: Regions) -> list[Group]:
         if one in bowel and other in bowel:
             joined.merge(one, other)
     groups = [Group([bowel[label] for label in sorted(labels)], regions) for labels in joined.subsets()]
-    return sorted((group for group in groups if group.gas_ml > 0), key=lambda group: -group.gas_ml)
+    return sorted(groups, key=lambda group: -group.gas_ml)
 
 
 def _is_stomach(group: Group, largest: Group) -> bool:
@@ -195,6 +199,21 @@ def _continuations(colon: list[Group], others: list[Group], regions: Regions) ->
     return [group for group, kept in zip(others, is_kept, strict=True) if kept]
 
 
+def _links_two_pieces(group: Group, loose_ends: list[np.ndarray]) -> bool:
+    """Whether each end of its widest core lies near a different piece of colon, of which the loose ends are given."""
+    cores = [member.core for member in group.members if member.core]
+    widest = max(cores, key=lambda core: core.depth_mm.max())
+    is_reached = [_within(widest.ends_mm, ends, _FLOODED_GAP_MM) for ends in loose_ends]
+    return any(one[0] and other[1] for one, other in itertools.permutations(is_reached, 2))
+
+
+def _flooded_pieces(colon: list[Group], flooded: list[Group], regions: Regions) -> list[Group]:
+    """Those of `flooded` that step 5 makes colon."""
+    pieces = [group for group in colon if group.radius_mm >= _BOWEL_MM]
+    loose_ends = [_loose_ends([piece], regions) for piece in pieces]
+    return [group for group in flooded if _links_two_pieces(group, loose_ends)]
+
+
 def choose_colon(regions: Regions) -> tuple[dict[int, str], list[Group]]:
     """What each region of bowel is taken for (COLON, STOMACH or SMALL_BOWEL, by label), and the colon's groups.
 
@@ -203,7 +222,9 @@ def choose_colon(regions: Regions) -> tuple[dict[int, str], list[Group]]:
     NoColonScan
         If there is no gas as wide as a bowel, or next to none beside the lungs.
     """
-    groups = _groups(regions)
+    every_group = _groups(regions)
+    groups = [group for group in every_group if group.gas_ml > 0]
+    flooded = [group for group in every_group if group.gas_ml == 0 and group.radius_mm >= _BOWEL_MM]
     bowels = [group for group in groups if group.radius_mm >= _BOWEL_MM or group.gas_ml > _LARGE_ML / 2]
     lung_ml = sum(member.gas_ml for member in regions.members if member.kind == LUNG)
     if sum(group.gas_ml for group in bowels) < _MIN_SHARE_OF_LUNG * lung_ml:
@@ -221,7 +242,8 @@ def choose_colon(regions: Regions) -> tuple[dict[int, str], list[Group]]:
         colon = [_without_ileum(colon[0])]
     if others:
         colon += _continuations(colon, others, regions)
+    colon += _flooded_pieces(colon, flooded, regions)
     organs: dict[int, str] = {}
-    for organ, its_groups in ((SMALL_BOWEL, groups), (STOMACH, stomach), (COLON, colon)):
+    for organ, its_groups in ((SMALL_BOWEL, groups + flooded), (STOMACH, stomach), (COLON, colon)):
         organs |= {member.label: organ for group in its_groups for member in group.members}
     return organs, colon
