@@ -37,9 +37,9 @@ def ending_in_a_sentence() -> Iterator[None]:
     except Exception as error:
         if os.environ.get("POLYPCAD_TRACEBACK"):
             raise
-        from napari_polypcad.storage.crashes import record_crash
+        from napari_polypcad.storage.crashes import failure_message
 
-        complain(record_crash(error))
+        complain(failure_message(error))
         raise typer.Exit(INTERNAL_ERROR) from None
 
 

@@ -52,52 +52,49 @@ def _optimiser(network: nn.Module, rates: Rates) -> torch.optim.AdamW:
     return torch.optim.AdamW(settings, fused=True)
 
 
-def _save(path: Path, network: nn.Module, optimiser: torch.optim.AdamW, steps_done: int) -> None:
+def _save(path: Path, network: nn.Module, optimiser: torch.optim.AdamW, weights: Tensor, steps_done: int) -> None:
     tensors = {f"network/{name}": values for name, values in network.state_dict().items()}
     for number, state in optimiser.state_dict()["state"].items():
         tensors |= {f"{number}/{name}": values for name, values in state.items()}
-    tensors["progress/steps"] = torch.tensor(steps_done)
+    tensors |= {"progress/steps": torch.tensor(steps_done), "progress/weights": weights}
     with replacing(path) as scratch:
         save_file({name: values.contiguous() for name, values in tensors.items()}, scratch)
 
 
-def _resume(path: Path, network: nn.Module, optimiser: torch.optim.AdamW) -> int:
+def _resume(path: Path, network: nn.Module, optimiser: torch.optim.AdamW, weights: Tensor) -> int:
     """Restore what `_save` wrote, and return how many steps were done."""
     parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
     for key, values in load_file(path).items():
         part, name = key.split("/")
         parts[part][name] = values
     network.load_state_dict(parts.pop("network"))
-    steps_done = int(parts.pop("progress")["steps"])
+    progress = parts.pop("progress")
+    weights.copy_(progress["weights"])
     state = {int(number): values for number, values in parts.items()}
     optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
-    return steps_done
-
-
-def _shuffled(items: Tensor, times: int, seed: int) -> Tensor:
-    """The items `times` over, in another order each time."""
-    shuffler = torch.Generator().manual_seed(seed)
-    return torch.cat([items[torch.randperm(len(items), generator=shuffler)] for _ in range(times)])
+    return int(progress["steps"])
 
 
 def fit(
     network: nn.Module,
     loss_of: Callable[[Tensor], Tensor],
-    epoch: Tensor,
-    epochs: int,
+    weights: Tensor,
+    examples: int,
     rates: Rates,
     run: Run,
     batch_size: int = 8,
 ) -> None:
-    """Train a network in place. `loss_of` gives its loss on a batch of the indices in `epoch`."""
+    """Train a network in place on so many `examples`. `loss_of` gives its loss on a batch of indices.
+
+    An index is drawn in proportion to its entry in `weights`, which `loss_of` may change as it goes.
+    """
     device = best_device()
     if device.type == "cuda":
         batch_size *= _GPU_BATCHES
     network.to(device).train()
     optimiser = _optimiser(network, rates)
-    steps = math.ceil(epochs * len(epoch) / batch_size)
-    order = _shuffled(epoch, epochs + batch_size, run.seed)
-    first = _resume(run.checkpoint, network, optimiser) if run.checkpoint.exists() else 0
+    steps = math.ceil(examples / batch_size)
+    first = _resume(run.checkpoint, network, optimiser, weights) if run.checkpoint.exists() else 0
     saved_at = time.monotonic()
     for step in range(first, steps):
         done = step / steps
@@ -105,12 +102,12 @@ def fit(
         torch.manual_seed(run.seed * steps + step)  # so that a resumed run draws what an unbroken one would
         for group in optimiser.param_groups:
             group["lr"] = group["peak"] * min((done + 1 / steps) / _WARM_UP, (1 - done) / (1 - _WARM_UP), 1)
-        loss = loss_of(order[step * batch_size : (step + 1) * batch_size])
+        loss = loss_of(torch.multinomial(weights, batch_size, replacement=True))
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimiser.step()
         if step + 1 == steps or time.monotonic() - saved_at > _CHECKPOINT_S:
-            _save(run.checkpoint, network, optimiser, step + 1)
+            _save(run.checkpoint, network, optimiser, weights, step + 1)
             saved_at = time.monotonic()
     network.eval()

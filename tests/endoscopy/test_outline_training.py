@@ -85,6 +85,20 @@ def test_a_stopped_training_ends_as_an_unbroken_one(tiny, labelled, tmp_path, mo
     assert (tmp_path / "resumed.onnx").read_bytes() == (tmp_path / "unbroken.onnx").read_bytes()
 
 
+def test_an_example_is_drawn_by_its_weight_as_that_changes(torch, tmp_path):
+    from napari_polypcad.networks.training import Run, fit
+
+    network, weights, drawn = torch.nn.Linear(1, 1), torch.tensor([1.0, 0.0, 0.0]), []
+
+    def loss_of(index):
+        drawn.append(set(index.tolist()))
+        weights.copy_(weights.roll(1))
+        return network.bias.square().sum()
+
+    fit(network, loss_of, weights, 96, [("", 0.1)], Run(tmp_path / "checkpoint"))
+    assert drawn[:3] == [{0}, {1}, {2}]
+
+
 def test_examples_keep_outlines_on_their_polyps_and_some_leave_them_out(torch, monkeypatch):
     from napari_polypcad.endoscopy.learning.outlines.examples import Examples
 
@@ -95,7 +109,7 @@ def test_examples_keep_outlines_on_their_polyps_and_some_leave_them_out(torch, m
     pixels, truth = Examples(frames).draw(torch.zeros(100, dtype=int), 96)
     redness, polyp = pixels[:, 0] - pixels[:, 1], truth[:, 0] > 0.5
     assert roc_auc_score(polyp.ravel(), redness.ravel()) > 0.9
-    assert 0.25 < 1 - polyp.flatten(1).any(1).float().mean() < 0.6
+    assert 0.15 < 1 - polyp.flatten(1).any(1).float().mean() < 0.5
 
 
 def test_stains_are_common_on_mucosa_and_never_hide_a_polyp(torch):

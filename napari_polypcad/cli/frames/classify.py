@@ -31,7 +31,7 @@ def _results(
     from napari_polypcad.endoscopy.sources.finding import Still
     from napari_polypcad.endoscopy.video.search import analyse_clip
     from napari_polypcad.parallel.threads import ordered_map
-    from napari_polypcad.storage.crashes import record_crash
+    from napari_polypcad.storage.crashes import failure_message
 
     def result(source: Any) -> Result | InputError:
         name = source.name
@@ -44,7 +44,7 @@ def _results(
         except InputError as error:
             return error
         except Exception as error:
-            return InputError(f"{source.path.name}: {record_crash(error)}")
+            return InputError(f"{source.path.name}: {failure_message(error)}")
 
     # Stills run side by side; a clip does that with its own frames.
     for are_stills, run in groupby(batch.sources, lambda source: isinstance(source, Still)):

@@ -90,7 +90,7 @@ def train_frames(
 def train_outlines(
     data: Data = None,
     out: Annotated[Path | None, _out_option("network file", "endoscopy-outlines.onnx")] = None,
-    epochs: Annotated[int, typer.Option(min=1, help="How many examples to draw from each frame.")] = 30,
+    epochs: Annotated[int, typer.Option(min=1, help="How many examples to draw for each frame.")] = 30,
     careful: Annotated[
         bool, typer.Option("--careful", help="Add a large encoder for stills, as the shipped network has.")
     ] = False,

@@ -63,8 +63,7 @@ def fit_masses(network: MassNetwork, volumes: Sequence[Cubes], examples: int, ru
         outline_loss = _outline_loss(logits[:, 0].float(), planes)
         return outline_loss + _RING_WEIGHT * _ring_loss(ring_logits[:, 0].float(), planes)
 
-    epochs = math.ceil(examples / len(volumes))
-    fit(network, loss_of, torch.arange(len(volumes)), epochs, [("", _RATE)], run, _BATCH)
+    fit(network, loss_of, torch.ones(len(volumes)), examples, [("", _RATE)], run, _BATCH)
 
 
 def export_masses(network: MassNetwork, path: Path, card: dict[str, int]) -> None:

@@ -19,16 +19,16 @@ from napari_polypcad.endoscopy.view.field import View, resize
 STORED_PX = 448
 _POLYP, _INSIDE = 3, 4  # the planes after red, green and blue
 
-_SHARE_POLYP_FREE = 0.3
+_SHARE_POLYP_FREE = 0.2
 """Of examples from a frame with a polyp, those that should leave it out. Few frames are free of polyps, and a network
 that has seen only polyps marks the likeliest fold in every picture."""
 _SHARE_CLOSE_UP = 0.06
 _SHARE_MIRRORED = 0.5, 0.1  # of polyp-free examples, and of the others
 _SHARE_PASTED = 0.2
-_SHARE_ERASED = 0.2
+_SHARE_ERASED = 0.1
 _LARGEST_ERASED = 0.2  # of the example's area
 _TRIES, _TRIAL_PX = 8, 32
-_REACH = 0.65, 1.45  # an example's side over the frame's, before it is cropped
+_REACH = 0.55, 1.45  # an example's side over the frame's, before it is cropped
 _POLYP_FREE_REACH = 0.6, 1.25
 _STRETCH = 0.2  # in logarithms
 _COARSE_PX = 56  # what need not be sharp is worked out at this size

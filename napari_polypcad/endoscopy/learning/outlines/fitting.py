@@ -28,7 +28,7 @@ _TRANSFORMER_EPOCHS_SHARE = 0.2  # its examples cost several times as much as th
 @dataclass(frozen=True)
 class OutlineTraining:
     epochs: int = 30
-    """How many examples to draw from each frame."""
+    """How many examples to draw for each frame. Hard frames give more of them."""
     careful: bool = False
     """Whether stills get a transformer too, or only two looks by the quick network."""
     seed: int = 0
