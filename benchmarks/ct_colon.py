@@ -1,6 +1,6 @@
 """Measure the colon's stages on one whole real scan: wall searched, closed stretches, cancers and missing slices.
 
-    python benchmarks/ct_colon.py SCAN wall|closed|masses|gaps [--rounds N] [--seed N] [--network FILE]
+    python benchmarks/ct_colon.py SCAN wall|closed|masses|diverticular|gaps [--rounds N] [--seed N] [--scale X]
 
 Each round takes up to 20 seconds. Rounds go through the scan conditions in turn.
 """
@@ -20,11 +20,12 @@ from napari_polypcad.ct.scan import UNSEEN
 from napari_polypcad.ct.segmentation.lumen import segment
 from napari_polypcad.ct.segmentation.volume import working_volume
 from napari_polypcad.ct.simulation.anatomy import ANATOMIES, closed_off, is_searched, remodel, searched_share
-from napari_polypcad.ct.simulation.cancers import CANCER_SHAPES, plant_cancers
+from napari_polypcad.ct.simulation.cancers import CANCER_SHAPES, RING_SHAPES, plant_cancers
 from napari_polypcad.ct.simulation.conditions import CONDITIONS, rescaled, rescanned, retagged
 
 SCANS = ("as scanned", "thick slices", "low dose", "weak tagging")
 CANCERS_A_ROUND, SIZE_TOLERANCE = 5, 0.25
+INNER_STRETCH = (0.1, 0.9)
 CLOSURES, CLOSED_MM, SCALES = (2, 5), (15, 100), (1, 1, 0.72)
 SLABS_MM, NEAR_BORDER_MM, DISTANCE_TOLERANCE = (70, 30, 50), 50, (40, 0.1)
 
@@ -76,12 +77,28 @@ def closed(scan, lumen, centreline, rounds, rng):
         print(f"{name}, scale {scale}, closed at {spans_mm}: {searched_share(true_lumen, found):.2%}", flush=True)
 
 
-def masses(scan, lumen, centreline, rounds, rng):
+def anywhere(scan, lumen, centreline, n, rng):
+    shapes = [CANCER_SHAPES[(n + m) % len(CANCER_SHAPES)] for m in range(CANCERS_A_ROUND)]
+    return plant_cancers(scan, lumen, centreline, shapes, rng)
+
+
+def among_diverticula(scan, lumen, centreline, n, rng):
+    made = remodel(scan, lumen, centreline, "diverticular", rng)
+    first_mm, last_mm = np.quantile(centreline.distance_mm(lumen.grid.to_lps(made.sites)), INNER_STRETCH)
+    stations = np.arange(len(centreline.points_lps_mm))
+    within = (first_mm < stations) & (stations < last_mm)
+    return plant_cancers(made.scan, made.lumen, centreline, [RING_SHAPES[n % len(RING_SHAPES)]], rng, free=within)
+
+
+def diverticular(*arguments):
+    masses(*arguments, plant=among_diverticula)
+
+
+def masses(scan, lumen, centreline, rounds, rng, plant=anywhere):
     counts = Counter()
     for n in range(rounds):
         condition = CONDITIONS[SCANS[n % len(SCANS)]]
-        shapes = [CANCER_SHAPES[(n + m) % len(CANCER_SHAPES)] for m in range(CANCERS_A_ROUND)]
-        changed, cancers = plant_cancers(retagged(scan, lumen, condition.tagging)[0], lumen, centreline, shapes, rng)
+        changed, cancers = plant(retagged(scan, lumen, condition.tagging)[0], lumen, centreline, n, rng)
         changed = rescanned(changed, condition, rng)
         detection = detect(changed)
         flagged = list(filter(detection.is_flagged, detection.candidates))
@@ -125,14 +142,16 @@ def gaps(scan, lumen, centreline, rounds, rng):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (wall, closed, masses, gaps)}
+    parts = {part.__name__: part for part in (wall, closed, masses, diverticular, gaps)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scan", type=Path)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--rounds", type=int, default=12)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--network", type=Path, default=network.SHIPPED, help="one from ct_mass_network.py")
+    parser.add_argument("--scale", type=float, default=1, help="below 1, for a narrower colon")
     arguments = parser.parse_args()
     network.SHIPPED = arguments.network
     whole = read_scan(arguments.scan)
+    whole, _ = rescaled(whole, segment(working_volume(whole)), arguments.scale)
     parts[arguments.part](whole, *stages(whole), arguments.rounds, np.random.default_rng(arguments.seed))

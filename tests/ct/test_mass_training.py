@@ -1,15 +1,18 @@
 """The mass network's examples and training, at a small size."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from napari_polypcad.ct.masses.cells import LUMEN, TISSUE
 from napari_polypcad.ct.masses.network import FORMAT_VERSION, KIND, RING_CELLS
 from napari_polypcad.networks.running import read_network
+from tests.ct.phantoms import long_colon
 
 pytest.importorskip("torch")
 
-from napari_polypcad.ct.learning.masses import crops, fitting
+from napari_polypcad.ct.learning.masses import crops, fitting, volumes
 from napari_polypcad.ct.learning.masses.network import MassNetwork
 from napari_polypcad.ct.learning.masses.volumes import TUMOUR
 from napari_polypcad.networks.training import Run
@@ -33,6 +36,17 @@ def test_made_up_organs_leave_the_tumour_and_nearly_all_lumen_as_they_were(plane
         assert (after[TUMOUR:] == before[TUMOUR:]).all()
         assert after[LUMEN].sum() > 0.9 * before[LUMEN].sum()
         assert np.allclose(after[LUMEN] + after[TISSUE], 1, atol=0.01)
+
+
+@pytest.mark.slow
+def test_a_diverticular_stretch_gets_cancers_too_and_the_truth_lies_on_them(monkeypatch):
+    for name, value in {"_REMODELLED_SHARE": 1, "_ANATOMY_SHARES": (1, 0, 0), "_WITH_RINGS_SHARE": 1}.items():
+        monkeypatch.setattr(volumes, name, value)
+    monkeypatch.setattr(volumes, "_CANCERS", 0)
+    planes = volumes.simulated_volume(SimpleNamespace(seed=[0], base=long_colon()[:2]), 0).astype(float)
+    is_ring = planes[volumes.RING] == 1
+    assert is_ring.sum() > 100
+    assert planes[TISSUE][is_ring].mean() > 0.95
 
 
 @pytest.mark.slow

@@ -1,10 +1,12 @@
 """Masses in a straight tube, where their size is known exactly, and what must not be taken for one."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_polypcad.ct.masses import FLAGGED_SCORE, find_centreline_and_masses
+from napari_polypcad.ct.masses import FLAGGED_SCORE, find_centreline_and_masses, looking
 from napari_polypcad.ct.masses.bodies import tumour_bodies
 from napari_polypcad.ct.masses.cells import CELL_MM, cells_of
 from napari_polypcad.ct.masses.measuring import ring_extent
@@ -72,6 +74,29 @@ def test_tumours_that_touch_are_parted_only_at_a_doubtful_neck(neck_logit, count
     logits[2:28, 2:10, 2:10] = 4
     logits[14:16, 2:10, 2:10] = neck_logit
     assert [len(body) for body in tumour_bodies(logits)] == [26 * 8 * 8 // count] * count
+
+
+def test_further_views_are_turned_back_and_count_only_around_a_suspect(monkeypatch):
+    calls = []
+
+    def run(planes):
+        """Logits are the last plane, and 4 more in every view but the first."""
+        calls.append(planes.shape)
+        logits = planes[2:] + (4 if len(calls) > 1 else 0)
+        _, depth, height, width = logits.shape
+        return [logits, logits.reshape(1, depth // 4, 4, height // 4, 4, width // 4, 4).mean(axis=(2, 4, 6))]
+
+    monkeypatch.setattr(looking, "load_mass_network", lambda: SimpleNamespace(run=run))
+    planes = np.random.default_rng(0).uniform(-9, -8, (3, 80, 48, 64))
+    planes[0] = 0.5
+    planes[2, 50:61, 3:9, 21:30] += 10
+    logits, ring_logits = looking.tumour_logits(planes)
+    gain = np.zeros(logits.shape)
+    gain[48:64, 0:12, 16:32] = 3
+    assert len(calls) == 4
+    np.testing.assert_allclose(logits - planes[2], gain, atol=1e-9)
+    calls.clear()
+    np.testing.assert_allclose(ring_logits - run(planes)[1][0], gain[::4, ::4, ::4], atol=1e-9)
 
 
 def test_a_ring_in_a_bend_is_measured_along_the_bend_without_a_centreline():

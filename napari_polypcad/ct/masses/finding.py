@@ -11,8 +11,9 @@ from napari_polypcad.ct.colon.centreline import Centreline, find_centreline
 from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.masses.bodies import tumour_bodies
 from napari_polypcad.ct.masses.cells import CELL_MM, DENSITY, HU_A_DENSITY, LUMEN, Cells, cells_of, is_at_wall
+from napari_polypcad.ct.masses.looking import tumour_logits
 from napari_polypcad.ct.masses.measuring import lump_extent, ring_extent
-from napari_polypcad.ct.masses.network import RING_CELLS, load_mass_network
+from napari_polypcad.ct.masses.network import RING_CELLS
 from napari_polypcad.ct.masses.pools import untagged_pools
 from napari_polypcad.ct.scan import Grid, Scan, Triple, triple
 from napari_polypcad.ct.segmentation.lumen import Lumen
@@ -22,7 +23,7 @@ _LISTED_SCORE = 0.2
 _COVERED_MM = 6
 """From the outline: a polyp candidate this near is a lobule or a shoulder of the mass.
 Following a faint edge further would spare a saddle some second marks, but hide separate polyps beside it."""
-_FACE_CELLS, _FLAGGED_LOGIT = 30, 1.0
+_FACE_CELLS, _FLAGGED_LOGIT = 20, 0.5
 """A mass is flagged if so many of its cells at the wall reach this logit. An organ nearby has few there."""
 _WALL_BETWEEN_CELLS = 0.8
 """A step in the share of lumen, where a wall runs between two cells and through neither."""
@@ -119,7 +120,7 @@ def _mass(tumour: Tumour, grid: Grid, centreline: Centreline) -> Mass:
 
 
 def _outline_tumours(cells: Cells, lumen: Lumen) -> list[Tumour]:
-    (logits,), (ring_logits,) = load_mass_network().run(cells.planes)
+    logits, ring_logits = tumour_logits(cells.planes)
     logits[untagged_pools(cells, lumen.materials)] = -np.inf
     found = (_tumour(body, cells, logits, ring_logits) for body in tumour_bodies(logits))
     return [tumour for tumour in found if tumour and tumour.score >= _LISTED_SCORE]

@@ -14,7 +14,8 @@ from napari_polypcad.ct.segmentation.lumen import Lumen
 from napari_polypcad.ct.simulation.anatomy_stretch import Canvas, Stretch, stretch_of
 from napari_polypcad.ct.truth import KnownLesion
 
-CANCER_SHAPES = ("annular", "obstructing", "saddle")
+RING_SHAPES = ("annular", "obstructing")
+CANCER_SHAPES = (*RING_SHAPES, "saddle")
 
 # Each pair is a range that is drawn from evenly.
 _LENGTH_MM = (28, 70)
@@ -102,7 +103,7 @@ def _saddle(
     power = rng.uniform(*_SADDLE_SQUARENESS)
     spread = (np.abs(2 * along / site.length_mm - 1) ** power + np.abs(angle / half_angle) ** power) ** (1 / power)
     height_mm = min(rng.uniform(*_SADDLE_HEIGHT_MM), max(_SADDLE_HEIGHT_SHARE * radius_mm, _SADDLE_HEIGHT_MM[0]))
-    height = np.full(len(spread), height_mm)
+    height = np.full(len(spread), height_mm, float)
     if rng.random() < _ULCER_CHANCE:
         height *= 1 - rng.uniform(*_ULCER_DEPTH) * np.exp(-((spread / 0.4) ** 2))
     norm = (spread**power + (np.maximum(depth, 0) / height) ** power) ** (1 / power)

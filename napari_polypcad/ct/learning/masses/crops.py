@@ -18,7 +18,7 @@ SIDE_CELLS = 56
 """On smaller cubes the network learns to lean on their edges, and then marks the middle of a whole scan's liver."""
 HIDDEN = RING + 1
 """A plane after the volume's own: tumour that hardly touches the searched lumen, and so counts neither way."""
-_FEWEST_CONTACT_CELLS = 30
+_FEWEST_CONTACT_CELLS = 15
 _SMALL_FAVOUR = 0.7
 """At 0 each cell of tumour is drawn as often as any other, and at 1 each tumour."""
 _AT_A_TUMOUR, _OFF_CENTRE_CELLS = 0.6, 12

@@ -1,7 +1,9 @@
 """Copies of a scan with simulated cancers, as the mass network sees them, and with the truth about each cell."""
 
 import numpy as np
+from scipy import ndimage
 
+from napari_polypcad.ct.colon.centreline import Centreline, find_centreline
 from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.learning.recipes import CaseMaker
 from napari_polypcad.ct.masses.cells import CELL_MM, Cells, cells_of
@@ -10,7 +12,7 @@ from napari_polypcad.ct.scan import Scan
 from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
 from napari_polypcad.ct.simulation import conditions
 from napari_polypcad.ct.simulation.anatomy import ANATOMIES, remodel
-from napari_polypcad.ct.simulation.cancers import CANCER_SHAPES, Cancer, plant_cancers
+from napari_polypcad.ct.simulation.cancers import CANCER_SHAPES, RING_SHAPES, Cancer, plant_cancers
 from napari_polypcad.ct.simulation.planting import plant_polyps
 from napari_polypcad.ct.truth import KnownLesion
 
@@ -20,7 +22,9 @@ _CANCERS, _APART_MM = 12, 40
 _SHAPE_SHARES = (0.3, 0.3, 0.4)
 _REMODELLED_SHARE, _ANATOMY_SHARES = 0.8, (0.6, 0.2, 0.2)
 """Of `ANATOMIES`, diverticular disease comes nearest to a cancer."""
-_SCALES = (0.8, 1.15)
+_RINGS_WITHIN, _WITH_RINGS_SHARE = 2, 0.7
+"""Cancer and diverticular disease share the sigmoid colon. So many cancers lie in this share of such stretches."""
+_SCALES = (0.55, 1.1)
 _POLYPS, _POLYP_MM, _POLYP_KINDS = 12, (10, 22), ("sessile", "stalked", "flat")
 """These are no masses."""
 _BULGING_MM = (29, 45)
@@ -38,41 +42,63 @@ def _with_body(lump: KnownLesion, before: Scan, after: Scan, lumen: Lumen) -> Ca
     return Cancer(lump.centre_lps_mm, lump.size_mm, lump.kind, body_lps_mm=body)
 
 
-def _truth(cells: Cells, cancers: list[Cancer], scale: float) -> np.ndarray:
+def _truth(cells: Cells, cancers: list[Cancer]) -> np.ndarray:
     truth = np.zeros_like(cells.planes[:2])
     for cancer in cancers:
-        places = np.rint(cells.grid.to_index(cancer.body_lps_mm * scale)).astype(int)
+        places = np.rint(cells.grid.to_index(cancer.body_lps_mm)).astype(int)
         counts = np.zeros(truth.shape[1:], np.float32)
         np.add.at(counts, tuple(np.clip(places, 0, np.subtract(counts.shape, 1)).T), 1)
         own = counts > 0
-        share = np.minimum(counts[own] * (scale / CELL_MM) ** 3, 1)
-        is_ring = cancer.kind in ("annular", "obstructing")
+        share = np.minimum(counts[own] / CELL_MM**3, 1)
+        is_ring = cancer.kind in RING_SHAPES
         truth[:, own] = np.outer([1, is_ring], share)
     return truth
+
+
+def _stations_of(centreline: Centreline, points_lps_mm: np.ndarray) -> np.ndarray:
+    """Whether each station has one of the points."""
+    has_point = np.zeros(len(centreline.points_lps_mm), bool)
+    has_point[centreline.distance_mm(points_lps_mm).astype(int)] = True
+    return has_point
+
+
+def _rings_within(
+    is_changed: np.ndarray, scan: Scan, lumen: Lumen, centreline: Centreline, rng: np.random.Generator
+) -> tuple[Scan, list[Cancer]]:
+    """Cancers in a diverticular stretch. A saddle cannot be told from its thick folds, so none is planted there."""
+    stretch = ndimage.binary_closing(is_changed, np.ones(_APART_MM))
+    shapes = rng.choice(RING_SHAPES, _RINGS_WITHIN).tolist()
+    return plant_cancers(scan, lumen, centreline, shapes, rng, apart_mm=_APART_MM, free=stretch)
 
 
 def simulated_volume(maker: CaseMaker, number: int) -> np.ndarray:
     """float16 planes (5, z, y, x). Cancers lie beside what mimics them: polyps, stool, spasm and diverticula."""
     rng = np.random.default_rng([*maker.seed, 1 + number])
-    condition, (scan, lumen) = conditions.random_condition(rng), maker.base
-    free = np.ones(len(maker.centreline.points_lps_mm), bool)
+    condition = conditions.random_condition(rng)
+    # The colon is resized first, so that a narrow one gets cancers of the usual length.
+    scan, _ = conditions.rescaled(*maker.base, rng.uniform(*_SCALES))
+    lumen = Pipeline(scan).lumen()  # anew, since the simulators need a grid of 1 mm
+    centreline, anatomy = find_centreline(lumen), None
+    is_taken = np.zeros(len(centreline.points_lps_mm), bool)
     if rng.random() < _REMODELLED_SHARE:
         anatomy = str(rng.choice(ANATOMIES, p=_ANATOMY_SHARES))
-        changed = remodel(scan, lumen, maker.centreline, anatomy, rng)
+        changed = remodel(scan, lumen, centreline, anatomy, rng)
         scan, lumen = changed.scan, changed.lumen
-        free[maker.centreline.distance_mm(lumen.grid.to_lps(changed.sites)).astype(int)] = False
+        is_taken = _stations_of(centreline, lumen.grid.to_lps(changed.sites))
     scan, lumen = conditions.retagged(scan, lumen, condition.tagging)
+    cancers: list[Cancer] = []
+    if anatomy == "diverticular" and rng.random() < _WITH_RINGS_SHARE:
+        scan, cancers = _rings_within(is_taken, scan, lumen, centreline, rng)
 
     wanted = [("mass", rng.uniform(*_BULGING_MM))]
     wanted += [(str(rng.choice(_POLYP_KINDS)), rng.uniform(*_POLYP_MM)) for _ in range(_POLYPS)]
-    with_polyps, polyps = plant_polyps(scan, lumen, len(wanted), rng, wanted=wanted, decoys=1, frothy=3)
+    with_polyps, polyps = plant_polyps(scan, lumen, len(wanted), rng, wanted=wanted, decoys=1, frothy=3, avoid=cancers)
     bulging = [_with_body(polyp, scan, with_polyps, lumen) for polyp in polyps if polyp.kind == "mass"]
     for lump in bulging:
-        free[maker.centreline.distance_mm(lump.body_lps_mm[::50]).astype(int)] = False
+        is_taken |= _stations_of(centreline, lump.body_lps_mm[::50])
     shapes = rng.choice(CANCER_SHAPES, _CANCERS, p=_SHAPE_SHARES).tolist()
-    scan, cancers = plant_cancers(with_polyps, lumen, maker.centreline, shapes, rng, apart_mm=_APART_MM, free=free)
+    scan, others = plant_cancers(with_polyps, lumen, centreline, shapes, rng, apart_mm=_APART_MM, free=~is_taken)
 
-    scale = rng.uniform(*_SCALES)
-    scan = conditions.rescanned(conditions.rescaled(scan, lumen, scale)[0], condition, rng)
+    scan = conditions.rescanned(scan, condition, rng)
     cells = cells_of(scan, Pipeline(scan).lumen())
-    return np.concatenate([cells.planes, _truth(cells, bulging + cancers, scale)], dtype=np.float16)
+    return np.concatenate([cells.planes, _truth(cells, bulging + cancers + others)], dtype=np.float16)
