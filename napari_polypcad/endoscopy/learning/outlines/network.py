@@ -185,7 +185,7 @@ class CarefulNetwork(OutlineNetwork):
     """The mean of `TwoLooks` and a trained `TokenNetwork`. The two err in different places."""
 
     encoder_name = f"{QUICK_ENCODER} and {CAREFUL_ENCODER}"
-    usual_calibration = (0.823, 1.797)
+    usual_calibration = (0.892, 1.926)
     side_px = TwoLooks.side_px
 
     def __init__(self, quick: QuickNetwork, tokens: TokenNetwork) -> None:
