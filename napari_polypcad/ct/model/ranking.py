@@ -21,6 +21,8 @@ MASS_FROM_MM = 30.0
 _SURE_SCORE = 0.9999  # a flagged mass comes first, and stays flagged however high the reader sets the operating point
 _PLAIN_MASS_SCORE, _SURE_POLYP_SCORE = 0.8, 0.95
 """A mass below the first may be several polyps on thick folds, so those that reach the second keep their marks."""
+_MASS_EXCESS_MM = 4.5
+"""How much larger a lump can come out as a mass, which is measured on cells of 3 mm, than as a polyp."""
 # These were chosen on planted polyps, to leave one mark on each.
 _PEER_LOGITS = 1.5  # outlines of a lesion that score within this of its best have a say in its centre and size
 _PEER_SIZE_SHARE, _LOBULATED_FROM_MM = 0.75, 13.0  # of the largest of them, if that is so large
@@ -172,8 +174,19 @@ def _as_candidate(mass: Mass) -> Candidate:
     )
 
 
+def _is_a_large_polyp(mass: Mass, candidates: list[Candidate]) -> bool:
+    """Whether a sure polyp just under the size of a mass is the same lump, measured more finely."""
+    return not mass.is_ring and any(
+        candidate.score >= _SURE_POLYP_SCORE
+        and mass.size_mm - _MASS_EXCESS_MM <= candidate.size_mm < MASS_FROM_MM
+        and mass.covers(np.array(candidate.centre_lps_mm)).all()
+        for candidate in candidates
+    )
+
+
 def with_masses(candidates: list[Candidate], masses: list[Mass]) -> list[Candidate]:
     """Both, best first. A flagged mass takes the place of the candidates on it, which are its lobules and shoulders."""
+    masses = [mass for mass in masses if not _is_a_large_polyp(mass, candidates)]
     centres = np.reshape([candidate.centre_lps_mm for candidate in candidates], (-1, 3))
     is_sure = np.array([candidate.score >= _SURE_POLYP_SCORE for candidate in candidates], bool)
     sizes_mm = np.array([candidate.size_mm for candidate in candidates])
