@@ -198,6 +198,8 @@ class Fidget:
         self.leaving_the_choice_alone(typing)
 
     def step(self):
+        if not self.window.frame.isActiveWindow():
+            self.window.activate()  # with no window manager, the keyboard can be slow to come back from a list's popup
         weights = {self.judge: 30, self.move: 25, self.take_back: 12, self.filter: 15, self.tune: 10}
         weights |= {self.type_somewhere: 5, self.search_again: 1}
         self.random.choices(list(weights), list(weights.values()))[0]()
