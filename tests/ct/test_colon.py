@@ -134,12 +134,15 @@ def test_collapsed_and_unimaged_stretches_are_crossed_and_named():
     assert "descending" in hidden_stretches(centreline)[0]
 
 
+def hairpin(apart_mm, width_mm):
+    """A colon that turns back on itself, with so much between the middles of its limbs."""
+    places = [(25, 0), (80, 0), (140, 0), (165, apart_mm / 2), (140, apart_mm), (60, apart_mm)]
+    knots = np.array([(z, 40, 40 + aside, 14) for z, aside in places], float)
+    return folded_tube(knots, (200, 80, width_mm), np.random.default_rng(0))
+
+
 def test_a_hole_between_touching_loops_is_no_short_cut():
-    knots = np.array(
-        [(25, 40, 40, 14), (80, 40, 40, 14), (140, 40, 40, 14), (165, 40, 56, 14), (140, 40, 72, 14), (60, 40, 72, 14)],
-        float,
-    )
-    field = folded_tube(knots, (200, 80, 110), np.random.default_rng(0))
+    field = hairpin(32, 110)
     apart = find_centreline(lumen_of(field))
     field[76:84, 36:44, 40:72] = 1
     touching = find_centreline(lumen_of(field))
@@ -148,11 +151,7 @@ def test_a_hole_between_touching_loops_is_no_short_cut():
 
 
 def test_the_line_runs_through_a_cancer_that_closes_a_bend_and_not_through_one_beside_it():
-    knots = np.array(
-        [(25, 40, 40, 14), (80, 40, 40, 14), (140, 40, 40, 14), (165, 40, 58, 14), (140, 40, 76, 14), (60, 40, 76, 14)],
-        float,
-    )
-    field = folded_tube(knots, (200, 80, 120), np.random.default_rng(0))
+    field = hairpin(36, 120)
     whole = find_centreline(lumen_of(field))
     cancer = GRID.to_lps(np.argwhere(field[148:] > 0.5) + np.array([148, 0, 0]))
     field[148:] = 0
@@ -168,11 +167,7 @@ def test_the_line_runs_through_a_cancer_that_closes_a_bend_and_not_through_one_b
 
 
 def test_a_broad_lesion_is_not_placed_in_the_loop_that_it_faces():
-    knots = np.array(
-        [(25, 40, 40, 14), (80, 40, 40, 14), (140, 40, 40, 14), (165, 40, 56, 14), (140, 40, 72, 14), (60, 40, 72, 14)],
-        float,
-    )
-    centreline = find_centreline(lumen_of(folded_tube(knots, (200, 80, 110), np.random.default_rng(0))))
+    centreline = find_centreline(lumen_of(hairpin(32, 110)))
     small, broad = (centreline.locate((26, 40, 80), (1, 0, 0), size_mm).station_mm for size_mm in (6, 70))
     assert broad == pytest.approx(small, abs=10)
 

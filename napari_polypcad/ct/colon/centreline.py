@@ -11,6 +11,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from napari_polypcad.ct.colon.certainty import what_is_known
+from napari_polypcad.ct.colon.plugs import THROUGH_MM
 from napari_polypcad.ct.colon.routes import nearest_stations
 from napari_polypcad.ct.colon.segments import segment_at
 from napari_polypcad.ct.colon.tracing import trace_colon
@@ -21,9 +22,8 @@ from napari_polypcad.parallel.compiled import kernel
 
 _FARTHEST_FROM_WALL_MM = 35
 """The middle of the widest cecum."""
-_FILLS_COLON_MM, _THROUGH_MM = 25, 12
-"""A lesion this large, with the line this near to its middle, lies around the line. The wall nearest to its middle is
-often another loop's."""
+_FILLS_COLON_MM = 25
+"""A lesion this large can lie around the line. The wall nearest to its middle is then often another loop's."""
 _ABOVE_LESION_MM = 10
 """A point farther above a broad lesion may lie beyond the opposite wall."""
 _MAX_RADIUS_CELLS = 18
@@ -95,7 +95,7 @@ class Centreline:
     def _station_of(self, centre: np.ndarray, axis: np.ndarray, size_mm: float) -> tuple[int, bool]:
         """A lesion's station, and whether it lies in the colon that was traced."""
         gaps_mm = np.linalg.norm(self.points_lps_mm - centre, axis=1)
-        if size_mm >= _FILLS_COLON_MM and gaps_mm.min() < _THROUGH_MM:
+        if size_mm >= _FILLS_COLON_MM and gaps_mm.min() < THROUGH_MM:
             return int(gaps_mm.argmin()), True
         gap_mm, row = self._rim.query(centre + axis * min(size_mm / 2, _ABOVE_LESION_MM))
         is_near = gap_mm <= _FARTHEST_FROM_WALL_MM + size_mm / 2

@@ -9,8 +9,8 @@ import numpy as np
 
 from napari_polypcad.ct.segmentation.cores import CELL_MM
 
-_PASSED_THROUGH_MM = 12
-"""A piece whose route comes this near to a cancer's middle runs through its channel."""
+THROUGH_MM = 12
+"""A line that comes this near to a cancer's middle runs through it."""
 _AT_END_MM = 25
 """From a cancer to the end of a route that stops at its shoulder, which is about the colon's radius."""
 
@@ -42,7 +42,7 @@ def through_plugs(
     crossings = crossings.copy()
     for plug in plugs:
         middle = np.rint(plug.mean(axis=0)).astype(int)
-        if _gap_mm(np.concatenate(routes), middle) < _PASSED_THROUGH_MM:
+        if _gap_mm(np.concatenate(routes), middle) < THROUGH_MM:
             continue
         detours = {
             n: _detours(stops, middle)

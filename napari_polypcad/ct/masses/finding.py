@@ -19,7 +19,6 @@ from napari_polypcad.ct.scan import Grid, Scan, Triple, triple
 from napari_polypcad.ct.segmentation.lumen import Lumen
 
 FLAGGED_SCORE = 0.5
-_LISTED_SCORE = 0.2
 _COVERED_MM = 6
 """From the outline: a polyp candidate this near is a lobule or a shoulder of the mass.
 Following a faint edge further would spare a saddle some second marks, but hide separate polyps beside it."""
@@ -123,7 +122,7 @@ def _outline_tumours(cells: Cells, lumen: Lumen) -> list[Tumour]:
     logits, ring_logits = tumour_logits(cells.planes)
     logits[untagged_pools(cells, lumen.materials)] = -np.inf
     found = (_tumour(body, cells, logits, ring_logits) for body in tumour_bodies(logits))
-    return [tumour for tumour in found if tumour and tumour.score >= _LISTED_SCORE]
+    return [tumour for tumour in found if tumour]
 
 
 def find_centreline_and_masses(scan: Scan, lumen: Lumen) -> tuple[Centreline, list[Mass]]:

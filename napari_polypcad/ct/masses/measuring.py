@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_polypcad.ct.colon.plugs import THROUGH_MM
 from napari_polypcad.ct.geometry.raycast import unit
 from napari_polypcad.ct.masses.cells import CELL_MM
 
-_ON_ROUTE_MM, _HEADING_MM = 12, 15
-"""The centreline runs this near to a ring's middle, and its heading is taken over so much on either side."""
+_HEADING_MM = 15
+"""The centreline's heading is taken over so much on either side of a ring's middle."""
 _PLACE_WEIGHT = 0.5
 """In telling two shoulders apart, how much a cell's place counts beside the way it faces."""
 _LENGTH_A_DEVIATION = np.sqrt(12)  # of points that fill a stretch evenly
@@ -27,7 +28,7 @@ def _heading(middle: np.ndarray, route: np.ndarray, in_lumen: np.ndarray) -> np.
     """The centreline's in a tumour's channel; None if it has no channel, or the line passes it by."""
     gaps_mm = CELL_MM * np.linalg.norm(route - middle, axis=1)
     station = int(gaps_mm.argmin())
-    if gaps_mm[station] > _ON_ROUTE_MM or not in_lumen[station]:
+    if gaps_mm[station] > THROUGH_MM or not in_lumen[station]:
         return None
     before, after = np.clip([station - _HEADING_MM, station + _HEADING_MM], 0, len(route) - 1)
     return unit(route[after] - route[before])
