@@ -1,14 +1,15 @@
 """Masses in a straight tube, where their size is known exactly, and what must not be taken for one."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_polypcad.ct.masses import FLAGGED_SCORE, find_centreline_and_masses, looking
+from napari_polypcad.ct.masses import FLAGGED_SCORE, find_centreline_and_masses, finding, looking
 from napari_polypcad.ct.masses.bodies import tumour_bodies
-from napari_polypcad.ct.masses.cells import CELL_MM, cells_of
+from napari_polypcad.ct.masses.cells import CELL_MM, DENSITY, cells_of
 from napari_polypcad.ct.masses.measuring import ring_extent
 from napari_polypcad.ct.masses.pools import untagged_pools
 from napari_polypcad.ct.scan import Grid, Scan
@@ -66,6 +67,26 @@ def test_an_obstruction_with_no_gas_beyond_is_found_from_one_side():
     tumour = (ACROSS < 22) & (Z >= 90) & (Z < 90 + LENGTH_MM)
     (mass,) = masses_in(TUBE & (Z < 90), (tumour, 50), ((ACROSS < 5) & (Z > 90), 40))
     assert (mass.is_ring, mass.size_mm) == (True, pytest.approx(LENGTH_MM, rel=0.12))
+
+
+@pytest.mark.parametrize(("is_closed", "logit", "count"), [(True, -0.5, 1), (False, -0.5, 0), (True, -1.5, 0)])
+def test_a_faint_outline_is_a_mass_only_where_the_colon_closes(is_closed, logit, count, monkeypatch):
+    plug = WITHIN & (ACROSS < 23) & (is_closed or ACROSS > 8)
+
+    def faintly(planes):
+        is_plug = ndimage.binary_dilation(ndimage.binary_opening(planes[DENSITY] > 0.3))
+        return np.where(is_plug, logit, -6.0), np.ones(np.array(is_plug.shape) // 4)
+
+    monkeypatch.setattr(finding, "tumour_logits", faintly)
+    sizes_mm = [mass.size_mm for mass in masses_in(TUBE & ~plug, (plug, 50))]
+    assert sizes_mm == [pytest.approx(LENGTH_MM, rel=0.15)] * count
+
+
+def test_a_cancer_is_found_in_a_scan_with_too_little_gas_for_a_colonography():
+    tumour = WITHIN & (ACROSS > 4) & (ACROSS < 23)
+    scan = scan_of(TUBE & ~tumour, (tumour, 50))
+    _, masses = find_centreline_and_masses(scan, replace(segment(working_volume(scan)), is_colonography=False))
+    assert [mass.score >= FLAGGED_SCORE for mass in masses] == [True]
 
 
 @pytest.mark.parametrize(("neck_logit", "count"), [(1, 2), (4, 1)])

@@ -13,7 +13,7 @@ from napari_polypcad.ct.masses.network import RING_CELLS, load_mass_network
 
 Box = tuple[slice, ...]
 
-_SUSPECT_LOGIT, _SUSPECT_WALL_CELLS = -1.0, 15
+_SUSPECT_LOGIT, _SUSPECT_WALL_CELLS = -2.0, 8
 """An outline at this low level is looked at again if so many of its cells lie at the wall."""
 _RIM_CELLS, _CONTEXT_CELLS = 2, 12
 """Around a suspect: how far the further views count, and how far they see."""
