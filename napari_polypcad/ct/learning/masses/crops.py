@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_polypcad.ct.geometry.raycast import unit
-from napari_polypcad.ct.learning.masses.volumes import RING, TUMOUR
+from napari_polypcad.ct.learning.masses.volumes import RING, TUMOUR, SimulatedVolume
 from napari_polypcad.ct.masses.cells import DENSITY, HU_A_DENSITY, LUMEN, TISSUE, is_at_wall
 from napari_polypcad.ct.scan import box_around, corner_of
 
@@ -18,7 +18,7 @@ SIDE_CELLS = 56
 """On smaller cubes the network learns to lean on their edges, and then marks the middle of a whole scan's liver."""
 HIDDEN = RING + 1
 """A plane after the volume's own: tumour that hardly touches the searched lumen, and so counts neither way."""
-_FEWEST_CONTACT_CELLS = 15
+_FEWEST_CONTACT_CELLS = 6
 _SMALL_FAVOUR = 0.7
 """At 0 each cell of tumour is drawn as often as any other, and at 1 each tumour."""
 _AT_A_TUMOUR, _OFF_CENTRE_CELLS = 0.6, 12
@@ -128,15 +128,16 @@ def in_another_patient(planes: Tensor, donor: Tensor, rng: np.random.Generator) 
 
 
 class Cubes:
-    """Cuts examples from the planes of one `volumes.simulated_volume`."""
+    """Cuts examples from one volume."""
 
-    def __init__(self, planes: np.ndarray) -> None:
+    def __init__(self, volume: SimulatedVolume) -> None:
+        planes = volume.planes
         at_wall = is_at_wall(planes[LUMEN])
         numbers, count = ndimage.label(planes[TUMOUR] > 0)
         contact = np.bincount(numbers[at_wall], minlength=count + 1)
         is_hidden = (contact < _FEWEST_CONTACT_CELLS)[numbers] & (numbers > 0)
         self.planes = torch.from_numpy(np.concatenate([planes, is_hidden[None]]))
-        self.wall = np.argwhere(at_wall)
+        self.sites = np.argwhere(volume.is_site)
         self.tumour = np.argwhere(at_wall & (numbers > 0) & ~is_hidden)
         weights = contact[numbers[tuple(self.tumour.T)]] ** -_SMALL_FAVOUR
         self.chances = weights / weights.sum()
@@ -144,7 +145,7 @@ class Cubes:
     def _middle(self, rng: np.random.Generator) -> np.ndarray:
         if len(self.tumour) and rng.random() < _AT_A_TUMOUR:
             return rng.choice(self.tumour, p=self.chances) + rng.integers(-_OFF_CENTRE_CELLS, _OFF_CENTRE_CELLS, 3)
-        return rng.choice(self.wall)
+        return rng.choice(self.sites)
 
     def cut(self, rng: np.random.Generator) -> Tensor:
         """Planes (6, side, side, side)."""

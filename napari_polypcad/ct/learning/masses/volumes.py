@@ -1,14 +1,16 @@
 """Copies of a scan with simulated cancers, as the mass network sees them, and with the truth about each cell."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import ndimage
 
 from napari_polypcad.ct.colon.centreline import Centreline, find_centreline
 from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.learning.recipes import CaseMaker
-from napari_polypcad.ct.masses.cells import CELL_MM, Cells, cells_of
+from napari_polypcad.ct.masses.cells import CELL_MM, LUMEN, Cells, cells_of, is_at_wall
 from napari_polypcad.ct.pipeline import Pipeline
-from napari_polypcad.ct.scan import Scan
+from napari_polypcad.ct.scan import Scan, box_of
 from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
 from napari_polypcad.ct.simulation import conditions
 from napari_polypcad.ct.simulation.anatomy import ANATOMIES, remodel
@@ -22,13 +24,22 @@ _CANCERS, _APART_MM = 12, 40
 _SHAPE_SHARES = (0.3, 0.3, 0.4)
 _REMODELLED_SHARE, _ANATOMY_SHARES = 0.8, (0.6, 0.2, 0.2)
 """Of `ANATOMIES`, diverticular disease comes nearest to a cancer."""
-_RINGS_WITHIN, _WITH_RINGS_SHARE = 2, 0.7
-"""Cancer and diverticular disease share the sigmoid colon. So many cancers lie in this share of such stretches."""
+_RINGS_WITHIN, _POLYPS_WITHIN = (0, 1, 1, 2, 2), 4
+"""Cancer and diverticular disease share the sigmoid colon. Such a stretch gets one of these numbers of cancers."""
+_AROUND_STRETCH_CELLS = 32
 _SCALES = (0.55, 1.1)
 _POLYPS, _POLYP_MM, _POLYP_KINDS = 12, (10, 22), ("sessile", "stalked", "flat")
 """These are no masses."""
 _BULGING_MM = (29, 45)
 _CHANGED_HU = 100
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedVolume:
+    planes: np.ndarray
+    """float16, (5, z, y, x)."""
+    is_site: np.ndarray
+    """Where an example that need not show a tumour may be centred."""
 
 
 def _with_body(lump: KnownLesion, before: Scan, after: Scan, lumen: Lumen) -> Cancer:
@@ -42,17 +53,21 @@ def _with_body(lump: KnownLesion, before: Scan, after: Scan, lumen: Lumen) -> Ca
     return Cancer(lump.centre_lps_mm, lump.size_mm, lump.kind, body_lps_mm=body)
 
 
-def _truth(cells: Cells, cancers: list[Cancer]) -> np.ndarray:
+def _cells_at(cells: Cells, points_lps_mm: np.ndarray) -> np.ndarray:
+    places = np.rint(cells.grid.to_index(points_lps_mm)).astype(int)
+    return np.clip(places, 0, np.subtract(cells.planes.shape[1:], 1))
+
+
+def _planes(cells: Cells, cancers: list[Cancer]) -> np.ndarray:
     truth = np.zeros_like(cells.planes[:2])
     for cancer in cancers:
-        places = np.rint(cells.grid.to_index(cancer.body_lps_mm)).astype(int)
         counts = np.zeros(truth.shape[1:], np.float32)
-        np.add.at(counts, tuple(np.clip(places, 0, np.subtract(counts.shape, 1)).T), 1)
+        np.add.at(counts, tuple(_cells_at(cells, cancer.body_lps_mm).T), 1)
         own = counts > 0
         share = np.minimum(counts[own] / CELL_MM**3, 1)
         is_ring = cancer.kind in RING_SHAPES
         truth[:, own] = np.outer([1, is_ring], share)
-    return truth
+    return np.concatenate([cells.planes, truth], dtype=np.float16)
 
 
 def _stations_of(centreline: Centreline, points_lps_mm: np.ndarray) -> np.ndarray:
@@ -62,23 +77,43 @@ def _stations_of(centreline: Centreline, points_lps_mm: np.ndarray) -> np.ndarra
     return has_point
 
 
-def _rings_within(
-    is_changed: np.ndarray, scan: Scan, lumen: Lumen, centreline: Centreline, rng: np.random.Generator
-) -> tuple[Scan, list[Cancer]]:
-    """Cancers in a diverticular stretch. A saddle cannot be told from its thick folds, so none is planted there."""
-    stretch = ndimage.binary_closing(is_changed, np.ones(_APART_MM))
-    shapes = rng.choice(RING_SHAPES, _RINGS_WITHIN).tolist()
-    return plant_cancers(scan, lumen, centreline, shapes, rng, apart_mm=_APART_MM, free=stretch)
+def _cells_as_scanned(scan: Scan, condition: conditions.Condition, rng: np.random.Generator) -> Cells:
+    scan = conditions.rescanned(scan, condition, rng)
+    return cells_of(scan, Pipeline(scan).lumen())
 
 
-def simulated_volume(maker: CaseMaker, number: int) -> np.ndarray:
-    """float16 planes (5, z, y, x). Cancers lie beside what mimics them: polyps, stool, spasm and diverticula."""
+def _polyps_wanted(count: int, rng: np.random.Generator) -> list[tuple[str, float]]:
+    return [(str(rng.choice(_POLYP_KINDS)), rng.uniform(*_POLYP_MM)) for _ in range(count)]
+
+
+def diverticular_volume(maker: CaseMaker, number: int) -> SimulatedVolume:
+    """A diverticular stretch alone, where cancers are hardest to tell. A saddle cannot be told from its thick folds."""
+    rng = np.random.default_rng([*maker.seed, 1 + number, 1])
+    condition = conditions.random_condition(rng)
+    changed = remodel(*maker.base, maker.centreline, "diverticular", rng)
+    scan, lumen = conditions.retagged(changed.scan, changed.lumen, condition.tagging)
+    sites_lps_mm = lumen.grid.to_lps(changed.sites)
+    stretch = ndimage.binary_closing(_stations_of(maker.centreline, sites_lps_mm), np.ones(_APART_MM))
+    shapes = rng.choice(RING_SHAPES, rng.choice(_RINGS_WITHIN)).tolist()
+    scan, cancers = plant_cancers(scan, lumen, maker.centreline, shapes, rng, apart_mm=_APART_MM, free=stretch)
+    wanted = _polyps_wanted(_POLYPS_WITHIN, rng)
+    scan, _ = plant_polyps(scan, lumen, len(wanted), rng, wanted=wanted, avoid=cancers, favoured=changed.sites)
+
+    cells = _cells_as_scanned(scan, condition, rng)
+    is_site = np.zeros(cells.planes.shape[1:], bool)
+    is_site[*_cells_at(cells, sites_lps_mm).T] = True
+    box = box_of(is_site, _AROUND_STRETCH_CELLS)
+    return SimulatedVolume(_planes(cells, cancers)[:, *box].copy(), is_site[box].copy())
+
+
+def whole_volume(maker: CaseMaker, number: int) -> SimulatedVolume:
+    """A whole colon. Cancers lie beside what mimics them: polyps, stool, spasm and diverticula."""
     rng = np.random.default_rng([*maker.seed, 1 + number])
     condition = conditions.random_condition(rng)
     # The colon is resized first, so that a narrow one gets cancers of the usual length.
     scan, _ = conditions.rescaled(*maker.base, rng.uniform(*_SCALES))
     lumen = Pipeline(scan).lumen()  # anew, since the simulators need a grid of 1 mm
-    centreline, anatomy = find_centreline(lumen), None
+    centreline = find_centreline(lumen)
     is_taken = np.zeros(len(centreline.points_lps_mm), bool)
     if rng.random() < _REMODELLED_SHARE:
         anatomy = str(rng.choice(ANATOMIES, p=_ANATOMY_SHARES))
@@ -86,19 +121,14 @@ def simulated_volume(maker: CaseMaker, number: int) -> np.ndarray:
         scan, lumen = changed.scan, changed.lumen
         is_taken = _stations_of(centreline, lumen.grid.to_lps(changed.sites))
     scan, lumen = conditions.retagged(scan, lumen, condition.tagging)
-    cancers: list[Cancer] = []
-    if anatomy == "diverticular" and rng.random() < _WITH_RINGS_SHARE:
-        scan, cancers = _rings_within(is_taken, scan, lumen, centreline, rng)
 
-    wanted = [("mass", rng.uniform(*_BULGING_MM))]
-    wanted += [(str(rng.choice(_POLYP_KINDS)), rng.uniform(*_POLYP_MM)) for _ in range(_POLYPS)]
-    with_polyps, polyps = plant_polyps(scan, lumen, len(wanted), rng, wanted=wanted, decoys=1, frothy=3, avoid=cancers)
+    wanted = [("mass", rng.uniform(*_BULGING_MM)), *_polyps_wanted(_POLYPS, rng)]
+    with_polyps, polyps = plant_polyps(scan, lumen, len(wanted), rng, wanted=wanted, decoys=1, frothy=3)
     bulging = [_with_body(polyp, scan, with_polyps, lumen) for polyp in polyps if polyp.kind == "mass"]
     for lump in bulging:
         is_taken |= _stations_of(centreline, lump.body_lps_mm[::50])
     shapes = rng.choice(CANCER_SHAPES, _CANCERS, p=_SHAPE_SHARES).tolist()
-    scan, others = plant_cancers(with_polyps, lumen, centreline, shapes, rng, apart_mm=_APART_MM, free=~is_taken)
+    scan, cancers = plant_cancers(with_polyps, lumen, centreline, shapes, rng, apart_mm=_APART_MM, free=~is_taken)
 
-    scan = conditions.rescanned(scan, condition, rng)
-    cells = cells_of(scan, Pipeline(scan).lumen())
-    return np.concatenate([cells.planes, _truth(cells, bulging + cancers + others)], dtype=np.float16)
+    cells = _cells_as_scanned(scan, condition, rng)
+    return SimulatedVolume(_planes(cells, bulging + cancers), is_at_wall(cells.planes[LUMEN]))
