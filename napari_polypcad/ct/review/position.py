@@ -26,6 +26,13 @@ SETTINGS, OPERATING_POINT, BORDERS, COVERAGE = "settings", "operating_point", "b
 """Names of facts. The operating point and the coverage are a reader's; the other two are shared."""
 
 
+def searched(detection: Detection | None, scan_name: str) -> Detection:
+    """The detection, for work that cannot do without one."""
+    if detection is None:
+        raise InputError(f"{scan_name} has not been searched for polyps yet.")
+    return detection
+
+
 @dataclass(frozen=True, eq=False)
 class ScanData:
     """What is in memory of a scan. Any of it may be missing."""
@@ -113,9 +120,7 @@ class Position:
 
     @property
     def found(self) -> Detection:
-        if self.detection is None:
-            raise InputError(f"{self.name} has not been searched for polyps yet.")
-        return self.detection
+        return searched(self.detection, self.name)
 
     @property
     def is_searched(self) -> bool:

@@ -238,5 +238,5 @@ class CanvasPane(FlatPane):
         self.write_titles(pen, scan, f"3D, {title.lower()}", cleansed=self.scenery.shown(scan) is not scan.scan)
         legend = display.legend(self._marks(scan)) | {"ring": RING_RGB} if self._marks(scan) else {}
         if (gas := self.layers.own.get(LEFT_OUT)) and gas.visible:
-            legend["gas not searched"] = LEFT_OUT_RGB
+            legend["not searched"] = LEFT_OUT_RGB
         pen.legend(view.width - 5, view.height - 3, legend)

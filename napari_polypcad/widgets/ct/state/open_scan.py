@@ -12,7 +12,7 @@ from napari_polypcad.ct.pipeline import Detection, Pipeline
 from napari_polypcad.ct.review import membership, opening, store
 from napari_polypcad.ct.review.detections import detection_path, save_detection
 from napari_polypcad.ct.review.lesions import remembered_link
-from napari_polypcad.ct.review.position import ScanData
+from napari_polypcad.ct.review.position import ScanData, searched
 from napari_polypcad.ct.review.store.summary import SUMMARY
 from napari_polypcad.ct.segmentation.lumen import Lumen
 from napari_polypcad.ct.settings import Settings
@@ -43,9 +43,7 @@ class OpenScan:
 
     @property
     def found(self) -> Detection:
-        if self.detection is None:
-            raise InputError(f"{self.name} has not been searched for polyps yet.")
-        return self.detection
+        return searched(self.detection, self.name)
 
     @property
     def data(self) -> ScanData:
