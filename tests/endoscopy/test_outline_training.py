@@ -112,15 +112,28 @@ def test_examples_keep_outlines_on_their_polyps_and_some_leave_them_out(torch, m
     assert 0.15 < 1 - polyp.flatten(1).any(1).float().mean() < 0.5
 
 
-def test_stains_are_common_on_mucosa_and_never_hide_a_polyp(torch):
+def test_stains_show_on_mucosa_and_never_hide_a_polyp(torch):
     from napari_polypcad.endoscopy.learning.outlines.stains import stained
 
-    rgb, polyp = torch.tensor([0.7, 0.35, 0.25])[:, None, None].repeat(400, 1, 64, 64), torch.zeros(400, 1, 64, 64)
+    rgb, polyp = torch.tensor([0.7, 0.35, 0.25])[:, None, None].repeat(100, 1, 64, 64), torch.zeros(100, 1, 64, 64)
     polyp[..., 20:44, 20:44] = 1
     red, _, blue = stained(rgb, polyp).unbind(1)
-    assert 0.18 < (abs(red - 0.7) + abs(blue - 0.25) > 0.05).flatten(1).any(1).float().mean() < 0.32
+    assert (abs(red - 0.7) + abs(blue - 0.25) > 0.05).flatten(1).any(1).float().mean() > 0.95
     assert (blue > red).any()
     assert (red > blue)[:, 23:41, 23:41].all()
+
+
+def test_a_camouflaged_polyp_comes_nearer_to_the_mucosa_in_colour_and_keeps_its_outline(torch):
+    from napari_polypcad.endoscopy.learning.outlines.examples import Examples
+
+    mucosa, polyp = torch.tensor([0.7, 0.4, 0.3, 0, 1]), torch.tensor([0.8, 0.35, 0.27, 1, 1])
+    planes = mucosa[:, None, None].repeat(8, 1, 112, 112)
+    planes[..., 44:68, 44:68] = polyp[:, None, None]
+    after = Examples((255 * planes).byte())._camouflaged(planes)
+    redness = after[:, 0, 56, 56] / after[:, 1, 56, 56]
+    assert (abs(redness - 0.7 / 0.4) < 0.45 * (0.8 / 0.35 - 0.7 / 0.4)).all()
+    assert (after[:, 3:] == planes[:, 3:]).all()
+    assert (after[..., :30, :] == planes[..., :30, :]).all()
 
 
 def test_training_and_use_balance_colours_alike(torch, adenoma):

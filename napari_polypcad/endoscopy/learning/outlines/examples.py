@@ -25,8 +25,12 @@ that has seen only polyps marks the likeliest fold in every picture."""
 _SHARE_CLOSE_UP = 0.06
 _SHARE_MIRRORED = 0.5, 0.1  # of polyp-free examples, and of the others
 _SHARE_PASTED = 0.2
+_SHARE_STAINED = 0.25
 _SHARE_ERASED = 0.1
 _LARGEST_ERASED = 0.2  # of the example's area
+_SHARE_CAMOUFLAGED, _COLOUR_LOST, _SHADING_LOST = 0.3, (0.6, 1.0), (0.0, 0.5)
+_LARGEST_CHANGE = 0.3  # in logarithms; a polyp before the dark lumen would get a shadow
+_DARK = 0.05  # added to both sides of a ratio of colours, which would be noise in the dark
 _TRIES, _TRIAL_PX = 8, 32
 _REACH = 0.55, 1.45  # an example's side over the frame's, before it is cropped
 _POLYP_FREE_REACH = 0.6, 1.25
@@ -50,6 +54,22 @@ def balanced(rgb: Tensor, inside: Tensor) -> Tensor:
     """As `outlining.outlines.balanced`, for a batch (n, 3, rows, columns) from 0 to 1."""
     colour = (rgb * inside).sum((2, 3), keepdim=True) / inside.sum((2, 3), keepdim=True).clamp(min=1)
     return BALANCED_RANGE * (rgb / colour.clamp(min=8 / 255) - 1)
+
+
+def _filled_in(small: Tensor, hole: Tensor) -> Tensor:
+    """The colours that the tissue around a hole would have within it, from planes of `_COARSE_PX`."""
+    known = (1 - hole) * small[:, _INSIDE:]
+    sums = torch.cat([small[:, :3] * (1 - hole), known], 1)
+    spread = torch.zeros_like(sums)
+    for weight, width in ((1, 5), (0.05, 9), (0.002, 21)):  # the nearest tissue counts most
+        sums = functional.avg_pool2d(sums, (width, 1), 1, (width // 2, 0))
+        sums = functional.avg_pool2d(sums, (1, width), 1, (0, width // 2))
+        spread += weight * sums
+    return spread[:, :3] / (spread[:, 3:] + 1e-9)
+
+
+def _stained(planes: Tensor) -> Tensor:
+    return torch.cat([stained(planes[:, :3], planes[:, _POLYP, None]), planes[:, _POLYP:]], 1)
 
 
 class Examples:
@@ -125,7 +145,7 @@ class Examples:
         polyp, inside = trials.unflatten(2, (_TRIES, _TRIAL_PX)).mean((3, 4)).unbind(1)
         suits = ((polyp == 0) == polyp_free[:, None]) & (inside > 0.4)
         chosen = placements[torch.arange(count, device=self.device), suits.int().argmax(1)]
-        return functional.grid_sample(self.frames[index] / 255, self._grid(chosen, side), align_corners=False)
+        return functional.grid_sample(self.frames[index].float(), self._grid(chosen, side), align_corners=False) / 255
 
     def _erased(self, planes: Tensor) -> Tensor:
         """Paint over the polyp, which leaves a whole polyp-free view with its folds and lumen.
@@ -138,20 +158,30 @@ class Examples:
         erase, decoy = self._chance(_SHARE_ERASED, count), self._chance(1.5 * _SHARE_ERASED, count)
         hole = torch.where(erase, own, own.roll(1, 0) & ~own & decoy).float()
         hole = hole * (hole.mean((2, 3), keepdim=True) < _LARGEST_ERASED)
-        known = (1 - hole) * small[:, _INSIDE:]
-        sums = torch.cat([small[:, :3] * (1 - hole), known], 1)
-        spread = torch.zeros_like(sums)
-        for weight, width in ((1, 5), (0.05, 9), (0.002, 21)):  # the nearest tissue counts most
-            sums = functional.avg_pool2d(sums, width, 1, width // 2)
-            spread += weight * sums
-        fill = functional.interpolate(spread[:, :3] / (spread[:, 3:] + 1e-9), side, mode="bilinear")
+        fill = functional.interpolate(_filled_in(small, hole), side, mode="bilinear")
         donor = planes.roll(2, 0)
         shading = functional.interpolate(functional.avg_pool2d(small.roll(2, 0), 3, 1, 1), side, mode="bilinear")
         mucosa = (shading[:, _INSIDE:] > 0.99) & (shading[:, _POLYP, None] == 0)
-        texture = torch.where(mucosa, (donor[:, :3] + 0.05) / (shading[:, :3] + 0.05), 1)
+        texture = torch.where(mucosa, (donor[:, :3] + _DARK) / (shading[:, :3] + _DARK), 1)
         cover = functional.interpolate(functional.avg_pool2d(hole, 3, 1, 1), side, mode="bilinear")
         rgb = torch.lerp(planes[:, :3], (fill * texture).clamp(0, 1), cover)
         return torch.cat([rgb, planes[:, _POLYP, None] * (cover < 0.1), planes[:, _INSIDE:]], 1)
+
+    def _camouflaged(self, planes: Tensor) -> Tensor:
+        """Give the polyp the colour of the mucosa around it, and less shading. Flat, pale polyps are missed most."""
+        count, side = len(planes), planes.shape[-1]
+        small = functional.adaptive_avg_pool2d(planes, _COARSE_PX)
+        hole = (functional.max_pool2d(small[:, _POLYP, None], 3, 1, 1) > 0).float()
+        hole = hole * (hole.mean((2, 3), keepdim=True) < _LARGEST_ERASED)
+        own = functional.avg_pool2d(small[:, :3], 3, 1, 1, count_include_pad=False)
+        change = ((_filled_in(small, hole) + _DARK) / (own + _DARK)).log().clamp(-_LARGEST_CHANGE, _LARGEST_CHANGE)
+        of_brightness = change.mean(1, keepdim=True)
+        of_colour = change - of_brightness
+        change = of_colour * self._uniform(*_COLOUR_LOST, count, 1, 1, 1)
+        change += of_brightness * self._uniform(*_SHADING_LOST, count, 1, 1, 1)
+        change *= functional.avg_pool2d(hole, 3, 1, 1)
+        rgb = planes[:, :3] * functional.interpolate(change, side, mode="bilinear").exp()
+        return torch.cat([rgb.clamp(max=1), planes[:, _POLYP:]], 1)
 
     def _pasted(self, planes: Tensor) -> Tensor:
         """Add the next example's polyp, shrunk and in this one's light: a second, small polyp is missed most."""
@@ -217,8 +247,12 @@ class Examples:
     def draw(self, index: Tensor, side: int) -> tuple[Tensor, Tensor]:
         """An example of each frame in `index`: the input (n, 3, side, side), and the truth (n, 1, side, side)."""
         planes = self._pasted(self._erased(self._cut(index, side)))
+        for share, change in ((_SHARE_CAMOUFLAGED, self._camouflaged), (_SHARE_STAINED, _stained)):
+            chosen = self._chance(share, len(index)).flatten()
+            if chosen.any():
+                planes[chosen] = change(planes[chosen])
         inside = planes[:, _INSIDE:] * self._field(len(index), side)
-        rgb = self._recorded(self._relit(stained(planes[:, :3], planes[:, _POLYP, None]))) * inside
+        rgb = self._recorded(self._relit(planes[:, :3])) * inside
         pixels = balanced(rgb, inside)
         tint = self._factor(0.05, len(index), 3)
         return (pixels + BALANCED_RANGE) * tint - BALANCED_RANGE, planes[:, _POLYP, None] * inside

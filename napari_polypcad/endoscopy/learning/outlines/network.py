@@ -138,7 +138,7 @@ class QuickNetwork(TrainedNetwork):
     """A small ConvNeXt under a feature pyramid (Lin et al. 2017)."""
 
     encoder_name = QUICK_ENCODER
-    usual_calibration = (1.011, 2.297)
+    usual_calibration = (0.988, 1.686)
     side_px, crop_px = 320, 224
     rates = (("encoder", 3e-4), ("", 1.2e-3))
 
@@ -168,7 +168,7 @@ class TwoLooks(OutlineNetwork):
     """A trained quick network for stills: the mean of its usual look and a closer one at the picture turned round."""
 
     encoder_name = QUICK_ENCODER
-    usual_calibration = (0.935, 2.219)
+    usual_calibration = (1.122, 1.862)
     side_px = 416
 
     def __init__(self, quick: QuickNetwork) -> None:
@@ -185,7 +185,7 @@ class CarefulNetwork(OutlineNetwork):
     """The mean of `TwoLooks` and a trained `TokenNetwork`. The two err in different places."""
 
     encoder_name = f"{QUICK_ENCODER} and {CAREFUL_ENCODER}"
-    usual_calibration = (0.892, 1.926)
+    usual_calibration = (0.881, 1.641)
     side_px = TwoLooks.side_px
 
     def __init__(self, quick: QuickNetwork, tokens: TokenNetwork) -> None:

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_SHARE_STAINED = 0.25
 _STAINS = {
     # The share of stains, and what red, green and blue become as multiples of the mucosa's brightness.
     "indigo carmine": (0.35, (0.75, 1.08, 1.15)),
@@ -53,19 +52,18 @@ def _with_resection_site(rgb: Tensor, distance: Tensor, allowed: Tensor) -> Tens
 
 
 def stained(rgb: Tensor, polyp: Tensor) -> Tensor:
-    """Stain some of a batch (n, 3, side, side) from 0 to 1. A polyp, (n, 1, side, side), stays visible."""
+    """Stain a batch (n, 3, side, side) from 0 to 1. A polyp, (n, 1, side, side), stays visible."""
     shares, colours = (rgb.new_tensor(column) for column in zip(*_STAINS.values(), strict=True))
     kind = torch.multinomial(shares, len(rgb), replacement=True)
     colour = (colours[kind] * torch.exp(_COLOUR_SPREAD * torch.randn_like(colours[kind])))[..., None, None]
-    is_stained = _uniform(rgb, 0, 1) < _SHARE_STAINED
     off_polyp = 1 - functional.avg_pool2d(polyp, 5, 1, 2)
 
     distance = _distance(rgb)
     outward = distance / _uniform(rgb, *_STAIN_RADII) * (1 + 0.12 * _waves(rgb, 7))
-    cover = torch.sigmoid(_uniform(rgb, 5, 25) * (1 - outward)) * _uniform(rgb, 0.6, 1) * is_stained
+    cover = torch.sigmoid(_uniform(rgb, 5, 25) * (1 - outward)) * _uniform(rgb, 0.6, 1)
     # A polyp that is lifted on dye keeps most of its own colour.
     cover = cover * torch.maximum(off_polyp, 0.5 * (_uniform(rgb, 0, 1) < _SHARE_ON_POLYP))
     rgb = torch.lerp(rgb, rgb.mean(1, keepdim=True) * colour, cover)
 
-    is_resected = is_stained & (kind < _DYES)[:, None, None, None] & (_uniform(rgb, 0, 1) < _SHARE_RESECTED)
+    is_resected = (kind < _DYES)[:, None, None, None] & (_uniform(rgb, 0, 1) < _SHARE_RESECTED)
     return _with_resection_site(rgb, distance, is_resected * off_polyp).clamp(0, 1)
