@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy.interpolate import CubicSpline
+from scipy.spatial import KDTree
 
 from napari_polypcad.ct.colon.centreline import Centreline, find_centreline
 from napari_polypcad.ct.colon.linking import link_centrelines
@@ -132,6 +133,20 @@ def test_collapsed_and_unimaged_stretches_are_crossed_and_named():
     assert rows["ascending"].unimaged_mm == pytest.approx(25, abs=8)
     assert [name for name, row in rows.items() if not row.is_readable] == ["descending", "ascending"]
     assert "descending" in hidden_stretches(centreline)[0]
+
+
+@pytest.mark.parametrize(("branch_mm", "is_known"), [(15, True), (50, False)])
+def test_a_narrow_loop_that_the_line_passes_by_withholds_the_distances_beyond(branch_mm, is_known):
+    line, field = whole_centreline().points_lps_mm[:, ::-1], whole_tube().copy()
+    voxels = np.argwhere(field > 0)
+    from_line_mm, stations = KDTree(line).query(voxels)
+    field[*voxels[(abs(stations - 650) < 70) & (from_line_mm > 5)].T] = 0
+    ball = np.argwhere(np.linalg.norm(np.indices((9, 9, 9)) - 4, axis=0) <= 4) - 4
+    for step in range(branch_mm):
+        field[*(line[650].astype(int) + (0, -step, 0) + ball).T] = 1
+    centreline = find_centreline(lumen_of(field))
+    assert centreline.distance_known[[550, 750]].tolist() == [True, is_known]
+    assert segments_of_knots(centreline)[14] == "transverse"
 
 
 def hairpin(apart_mm, width_mm):

@@ -34,6 +34,8 @@ _ROOM_SHARE, _ROOM_ALONG_MM, _ROOM_IN_TISSUE_MM = 0.4, 21, 10
 """Smoothing moves the line by this share of the least radius nearby, at most."""
 _ASIDE_MM, _BEAD_REACH_MM = 60, 20
 """Lumen farther from its station is off the route: if it opens into the colon, and if it does not."""
+_REACH_RADII, _REACH_MM, _REACH_ALONG_MM = 2, 20, 41
+"""A station's own wall, with its pouches, lies within so many of the largest radius nearby, and so much more."""
 _WIDE_CORE_MM = 8
 """Lumen this far from its wall is more than small bowel has."""
 _POOL_MM, _MIN_LEVEL_MM, _MENISCI_MM = 31, 2, 5
@@ -231,20 +233,22 @@ def find_centreline(lumen: Lumen, plugs_lps_mm: Sequence[np.ndarray] = ()) -> Ce
     cells_mm = CELL_MM * np.column_stack(np.unravel_index(flat, is_open.shape))
     stations, radii = nearest_stations(is_open, points / CELL_MM).ravel()[flat], radius_mm.ravel()[flat]
     is_apart = stations < 0
-    gaps_mm, stations[is_apart] = KDTree(points).query(cells_mm[is_apart])
-    is_aside = np.linalg.norm(cells_mm - points[stations], axis=1) > _ASIDE_MM
-    on_route = ~is_aside
-    on_route[is_apart] = gaps_mm < _BEAD_REACH_MM
+    stations[is_apart] = KDTree(points).query(cells_mm[is_apart])[1]
+    gaps_mm = np.linalg.norm(cells_mm - points[stations], axis=1)
+    is_aside = gaps_mm > _ASIDE_MM
+    on_route = np.where(is_apart, gaps_mm < _BEAD_REACH_MM, ~is_aside)
 
     in_lumen = sample_points(lumen.field, voxels) > HALF_HEIGHT
     imaged = lumen.seen[tuple(np.rint(voxels).astype(int).T)] & (in_lumen | ~trace.in_cut[rows])
     own_radius_mm = np.where(in_lumen & imaged, np.maximum(sample_points(radius_mm, points / CELL_MM), 1), 0)
     skipped_ml = np.bincount(stations[is_aside & ~is_apart & (radii > _WIDE_CORE_MM)], minlength=count) * CELL_ML
-    known = what_is_known(lumen, trace.at(rows), points_lps_mm, own_radius_mm, imaged, skipped_ml)
+    at_rim = radii == CELL_MM
+    reach_mm = _REACH_RADII * ndimage.maximum_filter1d(own_radius_mm, _REACH_ALONG_MM) + _REACH_MM
+    stray_mm2 = np.bincount(stations[at_rim & on_route & (gaps_mm > reach_mm[stations])], minlength=count) * CELL_MM**2
+    known = what_is_known(lumen, trace.at(rows), points_lps_mm, own_radius_mm, imaged, skipped_ml, stray_mm2)
 
     lumen_ml = np.bincount(stations[on_route], minlength=count) * CELL_ML
     is_fluid = lumen.hu[tuple(cells_mm.T)] > 0
-    at_rim = radii == CELL_MM
     rim_lps_mm = lumen.grid.to_lps(cells_mm[at_rim] + _CELL_MIDDLE_MM).astype(np.float32)
     level_mm2: np.ndarray = np.zeros(count)
     if len(levels := lumen.materials.untagged_lps_mm):

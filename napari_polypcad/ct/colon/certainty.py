@@ -16,6 +16,8 @@ _HIDES_A_BEND_MM = 15
 """A longer unimaged stretch can hide enough of a loop to make the distances beyond it wrong."""
 _SKIPPED_ML, _FIRST_SKIPPED_ML = 8, 0.8
 """The middle of a short loop of colon holds the first. The skip is placed where the second has branched off."""
+_STRAY_MM2, _STRAY_ALONG_MM = 160, 60
+"""So much wall out of the line's reach, within such a stretch, is a narrow loop that it cuts short."""
 _VALVE_WITHIN_MM = 150
 """What branches off this near to the far end is ileum."""
 
@@ -49,6 +51,14 @@ def _first_skip(skipped_ml: np.ndarray) -> int | None:
     return int(np.argmax(so_far_ml > _FIRST_SKIPPED_ML)) if so_far_ml.max(initial=0) > _SKIPPED_ML else None
 
 
+def _first_short_cut(stray_mm2: np.ndarray) -> int | None:
+    """The first station from which a narrow loop may branch off. The rectum and the cecum have wide pouches."""
+    between_mm2 = stray_mm2[RECTUM_MM:-_VALVE_WITHIN_MM]
+    so_far_mm2 = np.concatenate([np.zeros(_STRAY_ALONG_MM), np.cumsum(between_mm2)])
+    is_loop = so_far_mm2[_STRAY_ALONG_MM:] - so_far_mm2[:-_STRAY_ALONG_MM] > _STRAY_MM2
+    return RECTUM_MM + int(is_loop.argmax()) - _STRAY_ALONG_MM // 2 if is_loop.any() else None
+
+
 def what_is_known(
     lumen: Lumen,
     trace: Trace,
@@ -56,8 +66,12 @@ def what_is_known(
     radius_mm: np.ndarray,
     imaged: np.ndarray,
     skipped_ml: np.ndarray,
+    stray_mm2: np.ndarray,
 ) -> Known:
-    """The arrays, and those of `trace`, have a row for each station. `skipped_ml` is wide lumen that branches off."""
+    """The arrays, and those of `trace`, have a row for each station.
+
+    `skipped_ml` is wide lumen that branches off, and `stray_mm2` is wall that lies too far away for the colon's width.
+    """
     course = follow_course(points_lps_mm)
     if not (lumen.is_colonography and lumen.is_oriented):
         # Another note says why.
@@ -69,6 +83,8 @@ def what_is_known(
     if (skip := _first_skip(skipped_ml)) is not None:
         doubts += ("The centreline passes by a wide part of the lumen, so it may skip a loop.",)
         distances[skip:] = is_placed[skip:] = False
+    if (short_cut := _first_short_cut(stray_mm2)) is not None:
+        distances[short_cut:] = False
     if not doubts and not distances.all():
         doubts = ("Part of the colon's course is not known, so some marks have no distance or segment.",)
     left_mm = points_lps_mm[:, 0] - lumen.middle_lps_mm[0]
