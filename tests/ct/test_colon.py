@@ -143,7 +143,7 @@ def test_a_narrow_loop_that_the_line_passes_by_withholds_the_distances_beyond(br
     field[*voxels[(abs(stations - 650) < 70) & (from_line_mm > 5)].T] = 0
     ball = np.argwhere(np.linalg.norm(np.indices((9, 9, 9)) - 4, axis=0) <= 4) - 4
     for step in range(branch_mm):
-        field[*(line[650].astype(int) + (0, -step, 0) + ball).T] = 1
+        field[*(line[650].astype(int) + ball - (0, step, 0)).T] = 1
     centreline = find_centreline(lumen_of(field))
     assert centreline.distance_known[[550, 750]].tolist() == [True, is_known]
     assert segments_of_knots(centreline)[14] == "transverse"
