@@ -123,6 +123,15 @@ def test_stains_show_on_mucosa_and_never_hide_a_polyp(torch):
     assert (red > blue)[:, 23:41, 23:41].all()
 
 
+def test_about_one_example_in_four_is_stained(torch, monkeypatch):
+    from napari_polypcad.endoscopy.learning.outlines import examples
+
+    stained = []
+    monkeypatch.setattr(examples, "stained", lambda rgb, polyp: stained.extend(rgb) or rgb)
+    examples.Examples(torch.full((1, 5, 64, 64), 255, dtype=torch.uint8)).draw(torch.zeros(400, dtype=int), 56)
+    assert 0.18 < len(stained) / 400 < 0.32
+
+
 def test_a_camouflaged_polyp_comes_nearer_to_the_mucosa_in_colour_and_keeps_its_outline(torch):
     from napari_polypcad.endoscopy.learning.outlines.examples import Examples
 

@@ -14,7 +14,7 @@ from napari_polypcad.ct.colon.centreline import Centreline
 from napari_polypcad.ct.masses.cells import CELL_MM
 from napari_polypcad.ct.scan import Grid, corner_of
 
-FAINT_LOGIT = -2.5
+_FAINT_LOGIT = -2.5
 _FEWEST_CELLS = 400
 """11 ml, which is more than a collapsed stretch of a cancer's length holds."""
 _CLOSED_BELOW_MM = 2
@@ -31,7 +31,7 @@ def closed_places(centreline: Centreline, grid: Grid) -> np.ndarray:
 
 def closing_bodies(logits: np.ndarray, closed: np.ndarray) -> Iterator[np.ndarray]:
     """The (n, 3) cells of each faint outline that reaches one of the `closed` places."""
-    numbers, _ = ndimage.label(logits > FAINT_LOGIT)
+    numbers, _ = ndimage.label(logits > _FAINT_LOGIT)
     closures = KDTree(closed)
     for number, box in enumerate(ndimage.find_objects(numbers), 1):
         body = np.argwhere(numbers[box] == number) + corner_of(box)

@@ -13,7 +13,7 @@ FLAGGED_SCORE = 0.5
 _FACE_CELLS, _FLAGGED_LOGIT = 20, 0.5
 """A mass is flagged if so many of its cells at the wall reach this logit. An organ nearby has few there."""
 _CLOSING_FACE_CELLS = 5
-_HEART_CELLS, _CLOSING_LOGIT = 60, -1.0
+_CLOSING_CELLS, _CLOSING_LOGIT = 60, -1.0
 """A ring that closes the colon has few at the wall too. It is flagged if so many of all its cells reach this logit."""
 _WALL_BETWEEN_CELLS = 0.8
 """A step in the share of lumen, where a wall runs between two cells and through neither."""
@@ -80,4 +80,4 @@ class Outlines:
         tumour = self.tumour(body, _CLOSING_FACE_CELLS)
         if tumour is None or not tumour.is_ring:
             return None
-        return replace(tumour, score=float(expit(self._logit_of_best(body, _HEART_CELLS) - _CLOSING_LOGIT)))
+        return replace(tumour, score=float(expit(self._logit_of_best(body, _CLOSING_CELLS) - _CLOSING_LOGIT)))
