@@ -225,9 +225,10 @@ def test_a_search_can_be_cancelled(clip_path):
 
 
 @pytest.mark.slow
-def test_the_real_clip_has_its_polyp_followed(shared):
+@pytest.mark.parametrize("every", [1, 2])
+def test_the_real_clip_has_its_polyp_followed(shared, every):
     boxes = json.loads((shared / "data/endoscopy/clip_boxes.json").read_text())["frames"]
-    tracks = analyse_clip(Video(shared / "data/endoscopy/clip.mp4"), every=2).tracks
+    tracks = analyse_clip(Video(shared / "data/endoscopy/clip.mp4"), every=every).tracks
 
     def on_a_polyp(seen):
         corners = (box["bbox"] for box in boxes[seen.index])

@@ -22,6 +22,7 @@ _SAME_TINT = 0.2  # the most by which the polyp's colour against its mucosa may 
 _DRIFT_PER_S = 0.3  # in the lesion's sizes: zooming and turning are not followed
 _GROWTH_AT_ONCE, _GROWTH_PER_S = 0.7, 1.0  # of a lesion's size, in logarithms: twice, and then as a scope can move
 _MOSTLY_TOGETHER = 0.3  # marks that share this much of their frames are two things
+_PLACING_SIGHTINGS = 3  # of each trail, since the outline at which a trail breaks off is often astray
 _DESCRIBED_VIEWS, _SIGHTINGS_A_VIEW = 2, 10
 
 
@@ -45,19 +46,29 @@ class _Likeness:
         return cls(*(np.mean(part, axis=0) for part in zip(*described, strict=True)))
 
 
+def _stray(old: Sighting, old_pose: Pose, new: Sighting, new_pose: Pose) -> float:
+    """How far a mark lies from where another should be. Up to 1, it is in the same place."""
+    reach = max(old.size, new.size) * (0.5 + _DRIFT_PER_S * abs(new.seconds - old.seconds))
+    return displacement(old, old_pose, new, new_pose) / reach
+
+
 @dataclass(frozen=True, eq=False)
 class _Piece:
     trail: Trail
     likeness: _Likeness
 
-    def nearest(self, seconds: float) -> tuple[Sighting, Pose]:
-        at = int(np.argmin([abs(seen.seconds - seconds) for seen in self.trail.sightings]))
-        return self.trail.sightings[at], self.trail.poses[at]
+    def nearest(self, seconds: float) -> list[tuple[Sighting, Pose]]:
+        """The few sightings that are nearest to a time, the nearest first."""
+        gaps = [abs(seen.seconds - seconds) for seen in self.trail.sightings]
+        nearest = np.argsort(gaps, kind="stable")[:_PLACING_SIGHTINGS]
+        return [(self.trail.sightings[at], self.trail.poses[at]) for at in nearest]
 
     def affinity(self, other: "_Piece") -> float:
         """Positive if the two show one lesion, and the more so the surer that is."""
-        old, old_pose = self.nearest(other.trail.sightings[0].seconds)
-        new, new_pose = other.nearest(old.seconds)
+        olds = self.nearest(other.trail.sightings[0].seconds)
+        old, old_pose = olds[0]
+        news = other.nearest(old.seconds)
+        new, new_pose = news[0]
         gap = abs(new.seconds - old.seconds)
         if gap > LONGEST_ABSENCE_S:
             return -1
@@ -70,8 +81,8 @@ class _Piece:
             is_glimpse = min(len(self.trail.sightings), len(other.trail.sightings)) == 1
             return overall - _ALIKE_WITH_SURROUNDINGS - _GLIMPSE_MARGIN * is_glimpse if possible else -1
         # Within a scene the surroundings are the same for any two polyps, but the camera says where each one lies.
-        reach = max(old.size, new.size) * (0.5 + _DRIFT_PER_S * gap)
-        if displacement(old, old_pose, new, new_pose) < reach:
+        strays = [_stray(*before, *after) for before in olds for after in news]
+        if min(strays[0], np.median(strays)) < 1:
             return alike
         return alike - _ALIKE_ALONE if same_tint else -1
 
