@@ -107,6 +107,14 @@ def test_a_flagged_mass_comes_first_and_takes_the_place_of_the_candidates_on_it(
     assert sure in with_masses([sure], [mass_on(sure, 0.6)])
 
 
+@pytest.mark.parametrize(("size_mm", "apart_mm", "marks"), [(16, 10, 1), (6, 10, 2), (16, 14, 2)])
+def test_a_candidate_is_part_of_a_mass_only_if_its_edge_reaches_it(size_mm, apart_mm, marks):
+    polyp = replace(detect(small_colon()[0]).candidates[0], size_mm=size_mm, centre_lps_mm=(apart_mm, 0, 0))
+    core = np.zeros((1, 3))
+    mass = Mass((0, 0, 0), 40.0, 0.9, True, (1, 0, 0), np.eye(2, 3), core, core, {})
+    assert len(with_masses([polyp], [mass])) == marks
+
+
 def test_a_colon_with_no_candidate_gives_an_empty_result(tmp_path):
     z, y, x = np.indices((110, 120, 140), np.float32)
     ball = np.clip(0.5 + 34 - np.sqrt((z - 55) ** 2 + (y - 50) ** 2 + (x - 70) ** 2), 0, 1)

@@ -60,7 +60,7 @@ def test_a_cancer_gets_one_mark_of_its_length(shape, tumour):
     assert mass.size_mm == pytest.approx(LENGTH_MM, rel=0.12)
     assert np.linalg.norm(np.diff(mass.ends_lps_mm, axis=0)) == pytest.approx(mass.size_mm)
     assert mass.centre_lps_mm == pytest.approx(np.argwhere(tumour).mean(axis=0)[::-1], abs=3)
-    assert mass.covers(np.array([(75, 50, 54), (75, 50, 92), (79, 50, 25)])).tolist() == [True, True, False]
+    assert mass.touches([(75, 50, 54), (75, 50, 92), (79, 50, 25)], 4).tolist() == [True, True, False]
 
 
 def test_an_obstruction_with_no_gas_beyond_is_found_from_one_side():

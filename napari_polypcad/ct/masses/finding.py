@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from napari_polypcad.ct.colon.centreline import Centreline, find_centreline
@@ -17,9 +18,9 @@ from napari_polypcad.ct.masses.tumours import Outlines, Tumour
 from napari_polypcad.ct.scan import Grid, Scan, Triple, triple
 from napari_polypcad.ct.segmentation.lumen import Lumen
 
-_COVERED_MM = 6
-"""From the outline: a polyp candidate this near is a lobule or a shoulder of the mass.
-Following a faint edge further would spare a saddle some second marks, but hide separate polyps beside it."""
+_TOUCHING_MM = 4
+"""From the middle of the outline's outer cells. A lesion whose edge comes this near is a lobule or a shoulder of the
+mass. Following a faint edge further would spare a saddle some second marks, but hide separate polyps beside it."""
 _SMALLEST_LUMP_MM = 28
 """A smaller lump on one side of the wall is left to the search for polyps, which measures it better."""
 
@@ -47,9 +48,10 @@ class Mass:
     def _core(self) -> KDTree:
         return KDTree(self.core_lps_mm, balanced_tree=False)
 
-    def covers(self, points_lps_mm: np.ndarray) -> np.ndarray:
-        """Whether each of (n, 3) points lies in the mass or on it."""
-        return np.isfinite(self._core.query(np.reshape(points_lps_mm, (-1, 3)), distance_upper_bound=_COVERED_MM)[0])
+    def touches(self, centres_lps_mm: ArrayLike, sizes_mm: ArrayLike) -> np.ndarray:
+        """Whether each of n round lesions, with centres (n, 3), lies in the mass or reaches it."""
+        distances_mm = self._core.query(np.reshape(centres_lps_mm, (-1, 3)))[0]
+        return distances_mm < np.divide(sizes_mm, 2) + _TOUCHING_MM
 
 
 def _mass(tumour: Tumour, grid: Grid, centreline: Centreline) -> Mass:

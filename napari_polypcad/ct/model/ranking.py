@@ -179,7 +179,7 @@ def _is_a_large_polyp(mass: Mass, candidates: list[Candidate]) -> bool:
     return not mass.is_ring and any(
         candidate.score >= _SURE_POLYP_SCORE
         and mass.size_mm - _MASS_EXCESS_MM <= candidate.size_mm < MASS_FROM_MM
-        and mass.covers(np.array(candidate.centre_lps_mm)).all()
+        and mass.touches(candidate.centre_lps_mm, 0).all()
         for candidate in candidates
     )
 
@@ -194,6 +194,6 @@ def with_masses(candidates: list[Candidate], masses: list[Mass]) -> list[Candida
     for mass in masses:
         if mass.score >= FLAGGED_SCORE:
             is_spared = is_sure & (sizes_mm < MASS_FROM_MM) & (mass.score < _PLAIN_MASS_SCORE)
-            is_covered |= mass.covers(centres) & ~is_spared
+            is_covered |= mass.touches(centres, sizes_mm) & ~is_spared
     kept = itertools.compress(candidates, ~is_covered)
     return sorted([*map(_as_candidate, masses), *kept], key=lambda candidate: -candidate.score)
