@@ -107,7 +107,9 @@ def test_a_flagged_mass_comes_first_and_takes_the_place_of_the_candidates_on_it(
     assert sure in with_masses([sure], [mass_on(sure, 0.6)])
 
 
-@pytest.mark.parametrize(("size_mm", "apart_mm", "marks"), [(16, 10, 1), (6, 10, 2), (16, 14, 2)])
+@pytest.mark.parametrize(
+    ("size_mm", "apart_mm", "marks"), [(16, 10, 1), (6, 10, 2), (16, 14, 2), (32, 10, 2), (32, 5, 1)]
+)
 def test_a_candidate_is_part_of_a_mass_only_if_its_edge_reaches_it(size_mm, apart_mm, marks):
     polyp = replace(detect(small_colon()[0]).candidates[0], size_mm=size_mm, centre_lps_mm=(apart_mm, 0, 0))
     core = np.zeros((1, 3))

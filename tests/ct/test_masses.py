@@ -8,7 +8,7 @@ import pytest
 from scipy import ndimage
 
 from napari_polypcad.ct.masses import FLAGGED_SCORE, find_centreline_and_masses, finding, looking
-from napari_polypcad.ct.masses.bodies import tumour_bodies
+from napari_polypcad.ct.masses.bodies import tumour_bodies, with_faint_edge
 from napari_polypcad.ct.masses.cells import CELL_MM, DENSITY, cells_of
 from napari_polypcad.ct.masses.measuring import ring_extent
 from napari_polypcad.ct.masses.pools import untagged_pools
@@ -75,7 +75,7 @@ def test_a_faint_outline_is_a_mass_only_where_the_colon_closes(is_closed, logit,
 
     def faintly(planes):
         is_plug = ndimage.binary_dilation(ndimage.binary_opening(planes[DENSITY] > 0.3))
-        return np.where(is_plug, logit, -6.0), np.ones(np.array(is_plug.shape) // 4)
+        return np.where(is_plug, logit, -6.0), np.full(np.array(is_plug.shape) // 4, 5.0)
 
     monkeypatch.setattr(finding, "tumour_logits", faintly)
     sizes_mm = [mass.size_mm for mass in masses_in(TUBE & ~plug, (plug, 50))]
@@ -95,6 +95,23 @@ def test_tumours_that_touch_are_parted_only_at_a_doubtful_neck(neck_logit, count
     logits[2:28, 2:10, 2:10] = 4
     logits[14:16, 2:10, 2:10] = neck_logit
     assert [len(body) for body in tumour_bodies(logits)] == [26 * 8 * 8 // count] * count
+
+
+@pytest.mark.parametrize(("peak", "length"), [(6, 10), (1, 14)])
+def test_only_a_faint_outline_takes_in_its_faint_edge_and_never_a_neighbour(peak, length):
+    logits = np.full((30, 8, 8), -6.0)
+    logits[:, 2:6, 2:6] = np.repeat([-6, -1, peak, -1, 4, -6], [2, 2, 10, 2, 6, 8])[:, None, None]
+    first, _ = tumour_bodies(logits)
+    assert len(with_faint_edge(first, logits)) == length * 4 * 4
+
+
+def test_a_long_ring_in_a_narrow_colon_is_measured_along_itself_whichever_side_is_seen():
+    cells = np.argwhere(np.ones((20, 9, 9))) - (0, 4, 4)
+    body = cells[np.hypot(cells[:, 1], cells[:, 2]) < 4]
+    flank = body[(body[:, 1] == 3) & (abs(body[:, 0] - 10) < 4)]
+    extent = ring_extent(body, flank, np.tile([0.0, 1, 0], (len(flank), 1)), np.full((1, 3), 99), np.array([False]))
+    assert extent.size_mm == pytest.approx(19 * CELL_MM, rel=0.02)
+    assert abs(extent.along[0]) == pytest.approx(1)
 
 
 def test_further_views_are_turned_back_and_count_only_around_a_suspect(monkeypatch):

@@ -9,6 +9,9 @@ from napari_polypcad.ct.scan import corner_of
 
 _HEART_LOGIT, _HEART_CELLS = 2.0, 300
 """An outline with two separate parts that are this sure, and of 8 ml each, is two tumours that touch."""
+_PEAK_PERCENTILE, _EDGE_BELOW_PEAK = 90, 3.5
+"""In an unfamiliar patient the network is less sure of a whole tumour, so its edge is sought relative to its peak."""
+_WIDEST_EDGE_CELLS = 6
 
 
 def _parted(is_own: np.ndarray, logits: np.ndarray) -> list[np.ndarray]:
@@ -28,3 +31,14 @@ def tumour_bodies(logits: np.ndarray) -> Iterator[np.ndarray]:
     for number, box in enumerate(ndimage.find_objects(numbers), 1):
         for body in _parted(numbers[box] == number, logits[box]):
             yield body + corner_of(box)
+
+
+def with_faint_edge(body: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """A faint outline's (n, 3) cells, and those around it that are only a little fainter. A sure one stays as it is."""
+    edge_logit = np.percentile(logits[*body.T], _PEAK_PERCENTILE) - _EDGE_BELOW_PEAK
+    corner = np.maximum(body.min(axis=0) - _WIDEST_EDGE_CELLS, 0)
+    around = logits[*map(slice, corner, body.max(axis=0) + _WIDEST_EDGE_CELLS + 1)]
+    is_own = np.zeros(around.shape, bool)
+    is_own[*(body - corner).T] = True
+    is_edge = (around > edge_logit) & (around <= 0)  # what is higher belongs to another outline
+    return np.argwhere(ndimage.binary_dilation(is_own, iterations=_WIDEST_EDGE_CELLS, mask=is_edge)) + corner

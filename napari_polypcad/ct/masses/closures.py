@@ -19,7 +19,8 @@ _FEWEST_CELLS = 400
 """11 ml, which is more than a collapsed stretch of a cancer's length holds."""
 _CLOSED_BELOW_MM = 2
 """The centreline's radius."""
-_AT_CLOSURE_MM = 10
+_AT_CLOSURE_MM = 15
+"""At 20, organs beside a diverticular stretch begin to be flagged."""
 
 
 def closed_places(centreline: Centreline, grid: Grid) -> np.ndarray:

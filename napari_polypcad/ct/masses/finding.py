@@ -21,6 +21,8 @@ from napari_polypcad.ct.segmentation.lumen import Lumen
 _TOUCHING_MM = 4
 """From the middle of the outline's outer cells. A lesion whose edge comes this near is a lobule or a shoulder of the
 mass. Following a faint edge further would spare a saddle some second marks, but hide separate polyps beside it."""
+_PLAIN_RING_LOGIT = 1.0
+"""A ring below this is often a saddle that goes far round, whose length alone would make it too small."""
 _SMALLEST_LUMP_MM = 28
 """A smaller lump on one side of the wall is left to the search for polyps, which measures it better."""
 
@@ -55,7 +57,7 @@ class Mass:
 
 
 def _mass(tumour: Tumour, grid: Grid, centreline: Centreline) -> Mass:
-    if tumour.is_ring:
+    if tumour.ring_logit > _PLAIN_RING_LOGIT:
         route, in_lumen = grid.to_index(centreline.points_lps_mm), centreline.radius_mm > 0
         extent = ring_extent(tumour.body, tumour.face, tumour.normals, route, in_lumen)
     else:
@@ -116,9 +118,10 @@ def find_centreline_and_masses(scan: Scan, lumen: Lumen) -> tuple[Centreline, li
     tumours = list(filter(None, map(outlines.tumour, tumour_bodies(outlines.logits))))
     centreline = _centreline_through(tumours, cells.grid, lumen)
     # A colon that was not insufflated is closed all along.
-    if lumen.is_colonography and (closing := _tumours_at_closures(outlines, centreline, tumours)):
-        tumours = closing + [tumour for tumour in tumours if not any(other.holds(tumour) for other in closing)]
-        centreline = _centreline_through(tumours, cells.grid, lumen)
-    tumours.sort(key=lambda tumour: -tumour.score)
+    closing = _tumours_at_closures(outlines, centreline, tumours) if lumen.is_colonography else []
+    if closing:
+        tumours = [tumour for tumour in tumours if not any(other.holds(tumour) for other in closing)]
+        centreline = _centreline_through(closing + tumours, cells.grid, lumen)
+    tumours = sorted([*closing, *map(outlines.to_its_edge, tumours)], key=lambda tumour: -tumour.score)
     masses = (_mass(tumour, cells.grid, centreline) for tumour in tumours)
     return centreline, [mass for mass in masses if mass.is_ring or mass.size_mm >= _SMALLEST_LUMP_MM]

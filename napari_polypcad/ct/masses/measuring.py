@@ -12,6 +12,9 @@ _HEADING_MM = 15
 """The centreline's heading is taken over so much on either side of a ring's middle."""
 _PLACE_WEIGHT = 0.5
 """In telling two shoulders apart, how much a cell's place counts beside the way it faces."""
+_ROD_WIDEST_MM, _ROD_LENGTH_A_WIDTH = 36, 1.5
+"""A ring of this shape fills a narrow colon, and its long axis says more than its small shoulders. A wider one may be
+a short ring in an oval lumen."""
 _LENGTH_A_DEVIATION = np.sqrt(12)  # of points that fill a stretch evenly
 
 
@@ -50,12 +53,21 @@ def _length_mm(body: np.ndarray, along: np.ndarray) -> float:
     return CELL_MM * float(length_cells)
 
 
+def _rod_axis(body: np.ndarray) -> np.ndarray | None:
+    """The long axis of a body that is narrow and long."""
+    variances, axes = np.linalg.eigh(np.cov(body.T))
+    width_mm, length_mm = CELL_MM * _LENGTH_A_DEVIATION * np.sqrt(variances[1:])
+    return axes[:, -1] if width_mm < _ROD_WIDEST_MM and length_mm > _ROD_LENGTH_A_WIDTH * width_mm else None
+
+
 def ring_extent(
     body: np.ndarray, face: np.ndarray, normals: np.ndarray, route: np.ndarray, in_lumen: np.ndarray
 ) -> Extent:
-    """The length along the colon: along its centreline `route` where that is `in_lumen`, or else by the shoulders."""
+    """The length along the colon: along its centreline `route` where that is `in_lumen`, or else by its own shape."""
     middle = body.mean(axis=0)
     along = _heading(middle, route, in_lumen)
+    if along is None:
+        along = _rod_axis(body)
     if along is not None:
         to_larger_shoulder = along if normals.sum(axis=0) @ along > 0 else -along
         return Extent(along, _length_mm(body, along), to_larger_shoulder)

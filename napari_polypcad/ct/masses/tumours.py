@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from napari_polypcad.ct.geometry.sampling import sample_points
+from napari_polypcad.ct.masses.bodies import with_faint_edge
 from napari_polypcad.ct.masses.cells import DENSITY, HU_A_DENSITY, LUMEN, Cells, is_at_wall
 from napari_polypcad.ct.masses.network import RING_CELLS
 
@@ -31,7 +32,8 @@ class Tumour:
     """(m, 3): those that lie at the wall."""
     normals: np.ndarray
     """(m, 3), from the face into the lumen."""
-    is_ring: bool
+    ring_logit: float
+    """That it goes all round."""
     hu: float
     face_logit: float
     score: float
@@ -39,6 +41,10 @@ class Tumour:
     @property
     def is_flagged(self) -> bool:
         return self.score >= FLAGGED_SCORE
+
+    @property
+    def is_ring(self) -> bool:
+        return self.ring_logit > 0
 
     def holds(self, other: "Tumour") -> bool:
         """Whether another outline, drawn at a higher level, is a part of this one."""
@@ -71,9 +77,9 @@ class Outlines:
         hu = HU_A_DENSITY * float(np.median(self.cells.planes[DENSITY, *body.T]))
         if len(face) < face_cells or hu < _FATTY_HU:
             return None
-        is_ring = bool(self.ring_logits[*(body // RING_CELLS).T].mean() > 0)
+        ring_logit = float(self.ring_logits[*(body // RING_CELLS).T].mean())
         face_logit = self._logit_of_best(face, face_cells)
-        return Tumour(body, face, normals, is_ring, hu, face_logit, float(expit(face_logit - _FLAGGED_LOGIT)))
+        return Tumour(body, face, normals, ring_logit, hu, face_logit, float(expit(face_logit - _FLAGGED_LOGIT)))
 
     def tumour_at_closure(self, body: np.ndarray) -> Tumour | None:
         """For one of `closures.closing_bodies`. None also if it is no ring."""
@@ -81,3 +87,9 @@ class Outlines:
         if tumour is None or not tumour.is_ring:
             return None
         return replace(tumour, score=float(expit(self._logit_of_best(body, _CLOSING_CELLS) - _CLOSING_LOGIT)))
+
+    def to_its_edge(self, tumour: Tumour) -> Tumour:
+        """The same tumour, with the outline that it is measured by."""
+        body = with_faint_edge(tumour.body, self.logits)
+        face, normals = self._face(body)
+        return replace(tumour, body=body, face=face, normals=normals)

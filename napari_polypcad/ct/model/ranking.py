@@ -21,6 +21,7 @@ MASS_FROM_MM = 30.0
 _SURE_SCORE = 0.9999  # a flagged mass comes first, and stays flagged however high the reader sets the operating point
 _PLAIN_MASS_SCORE, _SURE_POLYP_SCORE = 0.8, 0.95
 """A mass below the first may be several polyps on thick folds, so those that reach the second keep their marks."""
+_MIDDLE_MM = 4.0  # the width of what counts as a large lesion's middle
 _MASS_EXCESS_MM = 4.5
 """How much larger a lump can come out as a mass, which is measured on cells of 3 mm, than as a polyp."""
 # These were chosen on planted polyps, to leave one mark on each.
@@ -179,7 +180,7 @@ def _is_a_large_polyp(mass: Mass, candidates: list[Candidate]) -> bool:
     return not mass.is_ring and any(
         candidate.score >= _SURE_POLYP_SCORE
         and mass.size_mm - _MASS_EXCESS_MM <= candidate.size_mm < MASS_FROM_MM
-        and mass.touches(candidate.centre_lps_mm, 0).all()
+        and mass.touches(candidate.centre_lps_mm, _MIDDLE_MM).all()
         for candidate in candidates
     )
 
@@ -190,10 +191,12 @@ def with_masses(candidates: list[Candidate], masses: list[Mass]) -> list[Candida
     centres = np.reshape([candidate.centre_lps_mm for candidate in candidates], (-1, 3))
     is_sure = np.array([candidate.score >= _SURE_POLYP_SCORE for candidate in candidates], bool)
     sizes_mm = np.array([candidate.size_mm for candidate in candidates])
+    # What is as large as a mass itself, and only touches one, may be a second cancer in the next loop.
+    reaching_mm = np.where(sizes_mm < MASS_FROM_MM, sizes_mm, _MIDDLE_MM)
     is_covered = np.zeros(len(candidates), bool)
     for mass in masses:
         if mass.score >= FLAGGED_SCORE:
             is_spared = is_sure & (sizes_mm < MASS_FROM_MM) & (mass.score < _PLAIN_MASS_SCORE)
-            is_covered |= mass.touches(centres, sizes_mm) & ~is_spared
+            is_covered |= mass.touches(centres, reaching_mm) & ~is_spared
     kept = itertools.compress(candidates, ~is_covered)
     return sorted([*map(_as_candidate, masses), *kept], key=lambda candidate: -candidate.score)
