@@ -82,6 +82,19 @@ def test_a_faint_outline_is_a_mass_only_where_the_colon_closes(is_closed, logit,
     assert sizes_mm == [pytest.approx(LENGTH_MM, rel=0.15)] * count
 
 
+@pytest.mark.parametrize(("ring_logit", "size_mm"), [(5, 24), (0.5, 46)])
+def test_a_doubtful_ring_is_measured_by_its_width_too(ring_logit, size_mm, monkeypatch):
+    short_ring = (ALONG < 12) & (ACROSS > 4) & (ACROSS < 23)
+
+    def surely(planes):
+        is_ring = ndimage.binary_dilation(ndimage.binary_opening(planes[DENSITY] > 0.3))
+        return np.where(is_ring, 6.0, -6.0), np.full(np.array(is_ring.shape) // 4, ring_logit)
+
+    monkeypatch.setattr(finding, "tumour_logits", surely)
+    (mass,) = masses_in(TUBE & ~short_ring, (short_ring, 50))
+    assert (mass.is_ring, mass.size_mm) == (True, pytest.approx(size_mm, rel=0.15))
+
+
 def test_a_cancer_is_found_in_a_scan_with_too_little_gas_for_a_colonography():
     tumour = WITHIN & (ACROSS > 4) & (ACROSS < 23)
     scan = scan_of(TUBE & ~tumour, (tumour, 50))

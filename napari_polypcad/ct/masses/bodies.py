@@ -9,7 +9,7 @@ from napari_polypcad.ct.scan import corner_of
 
 _HEART_LOGIT, _HEART_CELLS = 2.0, 300
 """An outline with two separate parts that are this sure, and of 8 ml each, is two tumours that touch."""
-_PEAK_PERCENTILE, _EDGE_BELOW_PEAK = 90, 3.5
+_PEAK_PERCENTILE, _EDGE_BELOW_PEAK = 90, 3.5  # the second in logits
 """In an unfamiliar patient the network is less sure of a whole tumour, so its edge is sought relative to its peak."""
 _WIDEST_EDGE_CELLS = 6
 

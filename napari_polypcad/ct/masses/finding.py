@@ -20,7 +20,7 @@ from napari_polypcad.ct.segmentation.lumen import Lumen
 
 _TOUCHING_MM = 4
 """From the middle of the outline's outer cells. A lesion whose edge comes this near is a lobule or a shoulder of the
-mass. Following a faint edge further would spare a saddle some second marks, but hide separate polyps beside it."""
+mass. A wider reach would spare a saddle some second marks, but hide separate polyps beside it."""
 _PLAIN_RING_LOGIT = 1.0
 """A ring below this is often a saddle that goes far round, whose length alone would make it too small."""
 _SMALLEST_LUMP_MM = 28
@@ -31,7 +31,7 @@ _SMALLEST_LUMP_MM = 28
 class Mass:
     centre_lps_mm: Triple
     size_mm: float
-    """For a ring, the length along the colon; otherwise the length or the width, whichever is larger."""
+    """For a plain ring, the length along the colon; otherwise the length or the width, whichever is larger."""
     score: float
     """From 0 to 1. It is flagged from FLAGGED_SCORE on."""
     is_ring: bool
