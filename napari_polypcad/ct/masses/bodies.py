@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import ndimage
 
-from napari_polypcad.ct.scan import corner_of
+from napari_polypcad.ct.scan import box_of, corner_of
 
 _HEART_LOGIT, _HEART_CELLS = 2.0, 300
 """An outline with two separate parts that are this sure, and of 8 ml each, is two tumours that touch."""
@@ -36,9 +36,9 @@ def tumour_bodies(logits: np.ndarray) -> Iterator[np.ndarray]:
 def with_faint_edge(body: np.ndarray, logits: np.ndarray) -> np.ndarray:
     """A faint outline's (n, 3) cells, and those around it that are only a little fainter. A sure one stays as it is."""
     edge_logit = np.percentile(logits[*body.T], _PEAK_PERCENTILE) - _EDGE_BELOW_PEAK
-    corner = np.maximum(body.min(axis=0) - _WIDEST_EDGE_CELLS, 0)
-    around = logits[*map(slice, corner, body.max(axis=0) + _WIDEST_EDGE_CELLS + 1)]
-    is_own = np.zeros(around.shape, bool)
-    is_own[*(body - corner).T] = True
-    is_edge = (around > edge_logit) & (around <= 0)  # what is higher belongs to another outline
-    return np.argwhere(ndimage.binary_dilation(is_own, iterations=_WIDEST_EDGE_CELLS, mask=is_edge)) + corner
+    is_own = np.zeros(logits.shape, bool)
+    is_own[*body.T] = True
+    box = box_of(is_own, _WIDEST_EDGE_CELLS)
+    is_edge = (logits[box] > edge_logit) & (logits[box] <= 0)  # what is higher belongs to another outline
+    widened = ndimage.binary_dilation(is_own[box], iterations=_WIDEST_EDGE_CELLS, mask=is_edge)
+    return np.argwhere(widened) + corner_of(box)
