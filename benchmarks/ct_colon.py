@@ -1,6 +1,6 @@
 """Measure the colon's stages on one whole real scan: wall searched, closed stretches, cancers and missing slices.
 
-    python benchmarks/ct_colon.py SCAN wall|closed|masses|diverticular|gaps [--rounds N] [--seed N] [--scale X]
+    python benchmarks/ct_colon.py SCAN wall|closed|masses|diverticular|beside|gaps [--rounds N] [--seed N] [--scale X]
 
 Each round takes up to 20 seconds. Rounds go through the scan conditions in turn.
 """
@@ -11,21 +11,26 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from napari_polypcad.ct.colon.centreline import find_centreline
+from napari_polypcad.ct.geometry.mesh import extract_mesh
+from napari_polypcad.ct.learning.cases import hits
 from napari_polypcad.ct.masses import FLAGGED_SCORE, find_centreline_and_masses, network
 from napari_polypcad.ct.pipeline import detect
 from napari_polypcad.ct.reading import read_scan
 from napari_polypcad.ct.scan import UNSEEN
-from napari_polypcad.ct.segmentation.lumen import segment
+from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, segment
 from napari_polypcad.ct.segmentation.volume import working_volume
 from napari_polypcad.ct.simulation.anatomy import ANATOMIES, closed_off, is_searched, remodel, searched_share
 from napari_polypcad.ct.simulation.cancers import CANCER_SHAPES, RING_SHAPES, plant_cancers
 from napari_polypcad.ct.simulation.conditions import CONDITIONS, rescaled, rescanned, retagged
+from napari_polypcad.ct.simulation.planting import plant_polyps
 
 SCANS = ("as scanned", "thick slices", "low dose", "weak tagging")
 CANCERS_A_ROUND, SIZE_TOLERANCE = 5, 0.25
 INNER_STRETCH = (0.1, 0.9)
+POLYP_KINDS, POLYP_MM, BESIDE_MM = ("sessile", "sessile", "stalked", "flat") * 6, (6, 16), (3, 9)
 CLOSURES, CLOSED_MM, SCALES = (2, 5), (15, 100), (1, 1, 0.72)
 SLABS_MM, NEAR_BORDER_MM, DISTANCE_TOLERANCE = (70, 30, 50), 50, (40, 0.1)
 
@@ -124,6 +129,29 @@ def masses(scan, lumen, centreline, rounds, rng, plant=anywhere):
         print(f"{shape}, {outcome}: {count}")
 
 
+def beside(scan, lumen, centreline, rounds, rng):
+    """Polyps on the wall next to a cancer, in its own loop or another, and those further off."""
+    wall_lps_mm = lumen.grid.to_lps(extract_mesh(lumen.field, lumen.seen, HALF_HEIGHT).vertices[::5])
+    is_marked = {"beside a cancer": [], "elsewhere": []}
+    for n in range(rounds):
+        condition = CONDITIONS[SCANS[n % len(SCANS)]]
+        changed, cancers = anywhere(retagged(scan, lumen, condition.tagging)[0], lumen, centreline, n, rng)
+        narrowed = segment(working_volume(changed))
+        tumour = KDTree(np.concatenate([cancer.body_lps_mm for cancer in cancers]))
+        gaps_mm = tumour.query(wall_lps_mm, distance_upper_bound=BESIDE_MM[1])[0]
+        sites = narrowed.grid.to_index(wall_lps_mm[(BESIDE_MM[0] < gaps_mm) & (gaps_mm < BESIDE_MM[1])])
+        wanted = [(kind, rng.uniform(*POLYP_MM)) for kind in POLYP_KINDS]
+        changed, polyps = plant_polyps(changed, narrowed, len(wanted), rng, wanted=wanted, favoured=sites)
+        detection = detect(rescanned(changed, condition, rng))
+        marks = [mark for mark in detection.candidates if detection.is_flagged(mark) and mark.kind == "polyp"]
+        found = hits(polyps, np.reshape([mark.centre_lps_mm for mark in marks], (-1, 3))).any(axis=0)
+        for polyp, is_found in zip(polyps, found, strict=True):
+            is_near = tumour.query(polyp.centre_lps_mm)[0] < BESIDE_MM[1]
+            is_marked["beside a cancer" if is_near else "elsewhere"].append(is_found)
+    for place, outcomes in is_marked.items():
+        print(f"{place}: {sum(outcomes)} of {len(outcomes)} polyps have a mark of their own")
+
+
 def gaps(scan, lumen, centreline, rounds, rng):
     places = centreline.rim_lps_mm[::200]
     truths = [centreline.locate(place) for place in places]
@@ -142,7 +170,7 @@ def gaps(scan, lumen, centreline, rounds, rng):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (wall, closed, masses, diverticular, gaps)}
+    parts = {part.__name__: part for part in (wall, closed, masses, diverticular, beside, gaps)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scan", type=Path)
     parser.add_argument("part", choices=parts)

@@ -108,10 +108,16 @@ def test_a_flagged_mass_comes_first_and_takes_the_place_of_the_candidates_on_it(
 
 
 @pytest.mark.parametrize(
-    ("size_mm", "apart_mm", "marks"), [(16, 10, 1), (6, 10, 2), (16, 14, 2), (32, 10, 2), (32, 5, 1)]
+    ("size_mm", "score", "apart_mm", "marks"),
+    [
+        *[(16, 0.6, 10, 1), (6, 0.6, 10, 2), (16, 0.6, 14, 2)],  # a faint mark, by its edge
+        *[(16, 0.9, 3, 2), (16, 0.9, 2, 1), (24, 0.9, 10, 1)],  # a distinct polyp, by its middle
+        *[(32, 0.9, 10, 2), (32, 0.9, 5, 1)],  # perhaps a second cancer
+    ],
 )
-def test_a_candidate_is_part_of_a_mass_only_if_its_edge_reaches_it(size_mm, apart_mm, marks):
-    polyp = replace(detect(small_colon()[0]).candidates[0], size_mm=size_mm, centre_lps_mm=(apart_mm, 0, 0))
+def test_which_candidates_beside_a_mass_keep_their_marks(size_mm, score, apart_mm, marks):
+    found = detect(small_colon()[0]).candidates[0]
+    polyp = replace(found, size_mm=size_mm, score=score, centre_lps_mm=(apart_mm, 0, 0))
     core = np.zeros((1, 3))
     mass = Mass((0, 0, 0), 40.0, 0.9, True, (1, 0, 0), np.eye(2, 3), core, core, {})
     assert len(with_masses([polyp], [mass])) == marks

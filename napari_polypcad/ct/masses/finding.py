@@ -21,6 +21,7 @@ from napari_polypcad.ct.segmentation.lumen import Lumen
 _TOUCHING_MM = 4
 """From the middle of the outline's outer cells. A lesion whose edge comes this near is a lobule or a shoulder of the
 mass. A wider reach would spare a saddle some second marks, but hide separate polyps beside it."""
+_CELL_CORNER_MM = CELL_MM * np.sqrt(3) / 2  # from its middle
 _PLAIN_RING_LOGIT = 1.0
 """A ring below this is often a saddle that goes far round, whose length alone would make it too small."""
 _SMALLEST_LUMP_MM = 28
@@ -50,10 +51,16 @@ class Mass:
     def _core(self) -> KDTree:
         return KDTree(self.core_lps_mm, balanced_tree=False)
 
+    def _distances_mm(self, points_lps_mm: ArrayLike) -> np.ndarray:
+        return self._core.query(np.reshape(points_lps_mm, (-1, 3)))[0]
+
+    def holds(self, points_lps_mm: ArrayLike) -> np.ndarray:
+        """Whether each of the (n, 3) points lies within its outline."""
+        return self._distances_mm(points_lps_mm) <= _CELL_CORNER_MM
+
     def touches(self, centres_lps_mm: ArrayLike, sizes_mm: ArrayLike) -> np.ndarray:
         """Whether each of n round lesions, with centres (n, 3), lies in the mass or reaches it."""
-        distances_mm = self._core.query(np.reshape(centres_lps_mm, (-1, 3)))[0]
-        return distances_mm < np.divide(sizes_mm, 2) + _TOUCHING_MM
+        return self._distances_mm(centres_lps_mm) < np.divide(sizes_mm, 2) + _TOUCHING_MM
 
 
 def _mass(tumour: Tumour, grid: Grid, centreline: Centreline) -> Mass:

@@ -21,6 +21,9 @@ MASS_FROM_MM = 30.0
 _SURE_SCORE = 0.9999  # a flagged mass comes first, and stays flagged however high the reader sets the operating point
 _PLAIN_MASS_SCORE, _SURE_POLYP_SCORE = 0.8, 0.95
 """A mass below the first may be several polyps on thick folds, so those that reach the second keep their marks."""
+_DISTINCT_POLYP_SCORE, _DISTINCT_POLYP_MM = 0.8, 20.0
+"""A mark with this score, and below this size, is a polyp of its own unless its middle lies in the mass. What the
+search for polyps finds of a cancer beyond its outline is fainter or larger."""
 _MIDDLE_MM = 4.0  # the width of what counts as a large lesion's middle
 _MASS_EXCESS_MM = 4.5
 """How much larger a lump can come out as a mass, which is measured on cells of 3 mm, than as a polyp."""
@@ -189,14 +192,17 @@ def with_masses(candidates: list[Candidate], masses: list[Mass]) -> list[Candida
     """Both, best first. A flagged mass takes the place of the candidates on it, which are its lobules and shoulders."""
     masses = [mass for mass in masses if not _is_a_large_polyp(mass, candidates)]
     centres = np.reshape([candidate.centre_lps_mm for candidate in candidates], (-1, 3))
-    is_sure = np.array([candidate.score >= _SURE_POLYP_SCORE for candidate in candidates], bool)
+    scores = np.array([candidate.score for candidate in candidates])
     sizes_mm = np.array([candidate.size_mm for candidate in candidates])
+    is_sure = (scores >= _SURE_POLYP_SCORE) & (sizes_mm < MASS_FROM_MM)
+    is_distinct = (scores >= _DISTINCT_POLYP_SCORE) & (sizes_mm < _DISTINCT_POLYP_MM)
     # What is as large as a mass itself, and only touches one, may be a second cancer in the next loop.
     reaching_mm = np.where(sizes_mm < MASS_FROM_MM, sizes_mm, _MIDDLE_MM)
     is_covered = np.zeros(len(candidates), bool)
     for mass in masses:
         if mass.score >= FLAGGED_SCORE:
-            is_spared = is_sure & (sizes_mm < MASS_FROM_MM) & (mass.score < _PLAIN_MASS_SCORE)
-            is_covered |= mass.touches(centres, reaching_mm) & ~is_spared
+            is_part = np.where(is_distinct, mass.holds(centres), mass.touches(centres, reaching_mm))
+            is_spared = is_sure & (mass.score < _PLAIN_MASS_SCORE)
+            is_covered |= is_part & ~is_spared
     kept = itertools.compress(candidates, ~is_covered)
     return sorted([*map(_as_candidate, masses), *kept], key=lambda candidate: -candidate.score)
