@@ -127,7 +127,7 @@ def _packets(container: InputContainer, name: str) -> tuple[VideoStream, np.ndar
         raise InputError(f"{name} holds no video in an encoding that can be read.")
     rows: dict[int, list[tuple[float | None, ...]]] = {stream.index: [] for stream in streams}
     for packet in _demuxed(container, *rows):
-        own = rows[packet.stream.index]
+        own = rows[packet.stream_index]
         if packet.size:
             checksum = zlib.crc32(packet) if packet.is_keyframe else -1
             own.append((packet.pts, packet.dts, checksum, packet.is_discard, packet.pos))
@@ -136,10 +136,10 @@ def _packets(container: InputContainer, name: str) -> tuple[VideoStream, np.ndar
 
     def merit(stream: VideoStream) -> tuple[bool, int]:
         count = len(rows[stream.index])
-        return count > 1, count * stream.width * stream.height
+        return count > 1, count * stream.codec_context.width * stream.codec_context.height
 
     video = max(streams, key=merit)
-    check_size(name, video.height, video.width)
+    check_size(name, video.codec_context.height, video.codec_context.width)
     if video.disposition & Disposition.attached_pic:
         raise InputError(f"{name} holds a cover picture, but no video.")
     return video, np.array(rows[video.index], float).reshape(-1, 5)
@@ -186,7 +186,7 @@ class Video(Clip):
         try:
             with (
                 self.path.open("rb") as file,
-                av.open(self._payload(file), "r", options=options, metadata_errors="ignore") as container,
+                av.open(self._payload(file), "r", options=options) as container,
             ):
                 yield container
         except av.FFmpegError as error:

@@ -102,7 +102,7 @@ def write_video(path: Path, frames: list[np.ndarray], codec: str = "mpeg4", **op
     with replacing(path) as scratch, av.open(scratch, "w") as container:
         stream = container.add_stream(codec, 25, options or {"qmax": "3"})
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())

@@ -57,6 +57,16 @@ def test_anamorphic_video_gets_square_pixels(tmp_path):
     assert only(tmp_path).read(0).shape == (48, 128, 3)
 
 
+def test_a_title_in_a_recorders_own_encoding_does_not_stop_the_video(tmp_path):
+    with av.open(path := tmp_path / "a.avi", "w") as container:
+        container.metadata["title"] = "Mxller"
+        stream = container.add_stream("mpeg4", 25, width=64, height=48)
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(COUNTING[0], "rgb24")), *stream.encode()])
+    assert b"Mxller" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Mxller", "Müller".encode("latin-1")))
+    assert only(tmp_path).read(0).shape == (48, 64, 3)
+
+
 def encoded(frames, container, codec="libx264", first_stamp=0, preview=None):
     with av.open(data := io.BytesIO(), "w", format=container) as file:
         small = None if preview is None else file.add_stream("mjpeg", 25, width=320, height=240, pix_fmt="yuvj420p")
@@ -110,7 +120,7 @@ def test_a_cover_picture_is_not_the_video(tmp_path):
     media, _, tracks = encoded(COUNTING[:12], "mp4").rpartition(b"moov")
     (tmp_path / "a.mp4").write_bytes(media[:-4] + atom(b"moov", atom(b"udta", meta), tracks))
     with av.open(tmp_path / "a.mp4") as file:
-        assert file.streams.video[0].width == 360
+        assert file.streams.video[0].codec_context.width == 360
     assert_counts(only(tmp_path), range(12))
 
 
