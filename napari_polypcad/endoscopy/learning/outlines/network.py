@@ -84,7 +84,7 @@ class OutlineNetwork(nn.Module):
     encoder_name: str
     side_px: int
     usual_calibration: tuple[float, float]
-    """The shipped weights' `scoring.Calibration`, on PolypGen centre 2. It stands in where no group is held out."""
+    """A `scoring.Calibration` of such a network on a hospital left out. It stands in where no group is held out."""
 
 
 class TrainedNetwork(OutlineNetwork):
