@@ -6,11 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
+from napari_polypcad.networks.muon import Muon, is_matrix
 from napari_polypcad.progress import Progress, silent
 from napari_polypcad.storage.files import replacing
 
@@ -43,36 +46,46 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def _optimiser(network: nn.Module, rates: Rates) -> torch.optim.AdamW:
+def _groups(weights: dict[str, nn.Parameter], rates: Rates) -> list[dict[str, Any]]:
     groups = defaultdict(list)
-    for name, weight in network.named_parameters():
+    for name, weight in weights.items():
         rate = next(rate for start, rate in rates if name.startswith(start))
         groups[rate, _WEIGHT_DECAY if weight.ndim > 1 else 0.0].append(weight)
-    settings = [{"params": own, "peak": rate, "weight_decay": decay} for (rate, decay), own in groups.items()]
-    return torch.optim.AdamW(settings, fused=True)
+    return [{"params": own, "peak": rate, "weight_decay": decay} for (rate, decay), own in groups.items()]
 
 
-def _save(path: Path, network: nn.Module, optimiser: torch.optim.AdamW, weights: Tensor, steps_done: int) -> None:
+def _optimisers(network: nn.Module, rates: Rates, with_muon: bool) -> list[Optimizer]:
+    weights = dict(network.named_parameters())
+    matrices = {name: weights.pop(name) for name in list(weights) if with_muon and is_matrix(weights[name])}
+    adam = torch.optim.AdamW(_groups(weights, rates), fused=True)
+    return [adam, Muon(_groups(matrices, rates))] if matrices else [adam]
+
+
+def _states(optimisers: list[Optimizer]) -> list[dict[str, Tensor]]:
+    """What the optimisers remember of each weight."""
+    return [each.state[weight] for each in optimisers for group in each.param_groups for weight in group["params"]]
+
+
+def _save(path: Path, network: nn.Module, optimisers: list[Optimizer], weights: Tensor, steps_done: int) -> None:
     tensors = {f"network/{name}": values for name, values in network.state_dict().items()}
-    for number, state in optimiser.state_dict()["state"].items():
+    for number, state in enumerate(_states(optimisers)):
         tensors |= {f"{number}/{name}": values for name, values in state.items()}
     tensors |= {"progress/steps": torch.tensor(steps_done), "progress/weights": weights}
     with replacing(path) as scratch:
         save_file({name: values.contiguous() for name, values in tensors.items()}, scratch)
 
 
-def _resume(path: Path, network: nn.Module, optimiser: torch.optim.AdamW, weights: Tensor) -> int:
+def _resume(path: Path, network: nn.Module, optimisers: list[Optimizer], weights: Tensor) -> int:
     """Restore what `_save` wrote, and return how many steps were done."""
     parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
-    for key, values in load_file(path).items():
+    for key, values in load_file(path, str(best_device())).items():
         part, name = key.split("/")
         parts[part][name] = values
-    network.load_state_dict(parts.pop("network"))
-    progress = parts.pop("progress")
-    weights.copy_(progress["weights"])
-    state = {int(number): values for number, values in parts.items()}
-    optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
-    return int(progress["steps"])
+    network.load_state_dict(parts["network"])
+    weights.copy_(parts["progress"]["weights"])
+    for number, state in enumerate(_states(optimisers)):
+        state.update(parts[str(number)])
+    return int(parts["progress"]["steps"])
 
 
 def fit(
@@ -83,31 +96,34 @@ def fit(
     rates: Rates,
     run: Run,
     batch_size: int = 8,
+    with_muon: bool = False,
 ) -> None:
     """Train a network in place on so many `examples`. `loss_of` gives its loss on a batch of indices.
 
-    An index is drawn in proportion to its entry in `weights`, which `loss_of` may change as it goes.
+    An index is drawn in proportion to its entry in `weights`, which `loss_of` may change as it goes. The optimiser
+    is AdamW; `with_muon`, Muon takes over the layers' matrices.
     """
     device = best_device()
     if device.type == "cuda":
         batch_size *= _GPU_BATCHES
     network.to(device).train()
-    optimiser = _optimiser(network, rates)
+    optimisers = _optimisers(network, rates, with_muon)
     steps = math.ceil(examples / batch_size)
-    first = _resume(run.checkpoint, network, optimiser, weights) if run.checkpoint.exists() else 0
+    first = _resume(run.checkpoint, network, optimisers, weights) if run.checkpoint.exists() else 0
     saved_at = time.monotonic()
     for step in range(first, steps):
         done = step / steps
         run.progress("Training the network", done)
         torch.manual_seed(run.seed * steps + step)  # so that a resumed run draws what an unbroken one would
-        for group in optimiser.param_groups:
-            group["lr"] = group["peak"] * min((done + 1 / steps) / _WARM_UP, (1 - done) / (1 - _WARM_UP), 1)
         loss = loss_of(torch.multinomial(weights, batch_size, replacement=True))
-        optimiser.zero_grad()
+        network.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimiser.step()
+        for optimiser in optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak"] * min((done + 1 / steps) / _WARM_UP, (1 - done) / (1 - _WARM_UP), 1)
+            optimiser.step()
         if step + 1 == steps or time.monotonic() - saved_at > _CHECKPOINT_S:
-            _save(run.checkpoint, network, optimiser, weights, step + 1)
+            _save(run.checkpoint, network, optimisers, weights, step + 1)
             saved_at = time.monotonic()
     network.eval()
