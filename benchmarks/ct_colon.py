@@ -6,6 +6,7 @@ Each round takes up to 20 seconds. Rounds go through the scan conditions in turn
 """
 
 import argparse
+import math
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -28,7 +29,7 @@ from napari_polypcad.ct.simulation.conditions import CONDITIONS, rescaled, resca
 from napari_polypcad.ct.simulation.planting import plant_polyps
 
 SCANS = ("as scanned", "thick slices", "low dose", "weak tagging")
-CANCERS_A_ROUND, SIZE_TOLERANCE = 5, 0.25
+CANCERS_A_ROUND, SIZE_TOLERANCE, SAME_POLYP_MM = 5, 0.25, 3
 INNER_STRETCH = (0.1, 0.9)
 POLYP_KINDS, POLYP_MM, BESIDE_MM = ("sessile", "sessile", "stalked", "flat") * 6, (6, 16), (3, 9)
 CLOSURES, CLOSED_MM, SCALES = (2, 5), (15, 100), (1, 1, 0.72)
@@ -42,6 +43,16 @@ def stages(scan):
 
 def flagged_masses(scan, lumen):
     return [mass for mass in find_centreline_and_masses(scan, lumen)[1] if mass.score >= FLAGGED_SCORE]
+
+
+def flagged_marks(detection):
+    return list(filter(detection.is_flagged, detection.candidates))
+
+
+def is_among(mark, polyps):
+    """A patient's own polyp is no second mark on a cancer that was planted beside it."""
+    places = [polyp.centre_lps_mm for polyp in polyps]
+    return mark.kind == "polyp" and any(math.dist(mark.centre_lps_mm, place) < SAME_POLYP_MM for place in places)
 
 
 def faults_of_place(found, truth, true_centreline):
@@ -100,13 +111,13 @@ def diverticular(*arguments):
 
 
 def masses(scan, lumen, centreline, rounds, rng, plant=anywhere):
-    counts = Counter()
+    counts, own_polyps = Counter(), flagged_marks(detect(scan))
     for n in range(rounds):
         condition = CONDITIONS[SCANS[n % len(SCANS)]]
         changed, cancers = plant(retagged(scan, lumen, condition.tagging)[0], lumen, centreline, n, rng)
         changed = rescanned(changed, condition, rng)
         detection = detect(changed)
-        flagged = list(filter(detection.is_flagged, detection.candidates))
+        flagged = [mark for mark in flagged_marks(detection) if not is_among(mark, own_polyps)]
         found = [mark for mark in flagged if mark.kind == "mass"]
         false = set(found)
         for cancer in cancers:
@@ -143,7 +154,7 @@ def beside(scan, lumen, centreline, rounds, rng):
         wanted = [(kind, rng.uniform(*POLYP_MM)) for kind in POLYP_KINDS]
         changed, polyps = plant_polyps(changed, narrowed, len(wanted), rng, wanted=wanted, favoured=sites)
         detection = detect(rescanned(changed, condition, rng))
-        marks = [mark for mark in detection.candidates if detection.is_flagged(mark) and mark.kind == "polyp"]
+        marks = [mark for mark in flagged_marks(detection) if mark.kind == "polyp"]
         found = hits(polyps, np.reshape([mark.centre_lps_mm for mark in marks], (-1, 3))).any(axis=0)
         for polyp, is_found in zip(polyps, found, strict=True):
             is_near = tumour.query(polyp.centre_lps_mm)[0] < BESIDE_MM[1]
