@@ -2,7 +2,7 @@
 
     python benchmarks/ct_mass_network.py OUT.onnx SCAN... [--rounds N] [--examples N]
 
-A round takes 10 seconds a scan, and one core learns from 5 new examples a second. A stopped training goes on.
+A round takes 10 seconds a scan, and one core learns from 4 new examples a second. A stopped training goes on.
 """
 
 import argparse

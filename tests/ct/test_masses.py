@@ -11,6 +11,7 @@ from napari_polypcad.ct.masses import FLAGGED_SCORE, find_centreline_and_masses,
 from napari_polypcad.ct.masses.bodies import tumour_bodies, with_faint_edge
 from napari_polypcad.ct.masses.cells import CELL_MM, DENSITY, cells_of
 from napari_polypcad.ct.masses.measuring import ring_extent
+from napari_polypcad.ct.masses.network import RING, TO_MIDDLE, TRAIT_CELLS, TRAIT_COUNT, UNIT_MM
 from napari_polypcad.ct.masses.pools import untagged_pools
 from napari_polypcad.ct.scan import Grid, Scan
 from napari_polypcad.ct.segmentation.lumen import segment
@@ -35,6 +36,17 @@ def scan_of(lumen, *bodies):
     hu[lumen] = -1000
     hu = ndimage.gaussian_filter(hu, 0.7) + np.random.default_rng(0).normal(0, 20, SHAPE)
     return Scan(hu.astype(np.int16), Grid((1.0, 1.0, 1.0), (0.0, 0.0, 0.0)))
+
+
+def traits_of(shape, ring_logit=5.0, middles=None):
+    """Each cube points to the nearest of some `middles`, in cells; by default to the middle of all."""
+    cubes = (np.moveaxis(np.indices(np.array(shape) // TRAIT_CELLS), 0, -1) + 0.5) * TRAIT_CELLS - 0.5
+    middles = np.array(middles or [np.divide(shape, 2)])
+    nearest = np.linalg.norm(cubes[..., None, :] - middles, axis=-1).argmin(axis=-1)
+    traits = np.zeros((TRAIT_COUNT, *nearest.shape))
+    traits[RING] = ring_logit
+    traits[TO_MIDDLE] = np.moveaxis(middles[nearest] - cubes, -1, 0) * CELL_MM / UNIT_MM
+    return traits
 
 
 def masses_in(lumen, *bodies):
@@ -75,24 +87,24 @@ def test_a_faint_outline_is_a_mass_only_where_the_colon_closes(is_closed, logit,
 
     def faintly(planes):
         is_plug = ndimage.binary_dilation(ndimage.binary_opening(planes[DENSITY] > 0.3))
-        return np.where(is_plug, logit, -6.0), np.full(np.array(is_plug.shape) // 4, 5.0)
+        return np.where(is_plug, logit, -6.0), traits_of(is_plug.shape)
 
     monkeypatch.setattr(finding, "tumour_logits", faintly)
     sizes_mm = [mass.size_mm for mass in masses_in(TUBE & ~plug, (plug, 50))]
     assert sizes_mm == [pytest.approx(LENGTH_MM, rel=0.15)] * count
 
 
-@pytest.mark.parametrize(("ring_logit", "size_mm"), [(5, 24), (0.5, 46)])
-def test_a_doubtful_ring_is_measured_by_its_width_too(ring_logit, size_mm, monkeypatch):
+@pytest.mark.parametrize(("ring_logit", "size_mm"), [(5, 24), (-5, 46)])
+def test_only_what_is_no_ring_is_measured_by_its_width_too(ring_logit, size_mm, monkeypatch):
     short_ring = (ALONG < 12) & (ACROSS > 4) & (ACROSS < 23)
 
     def surely(planes):
         is_ring = ndimage.binary_dilation(ndimage.binary_opening(planes[DENSITY] > 0.3))
-        return np.where(is_ring, 6.0, -6.0), np.full(np.array(is_ring.shape) // 4, ring_logit)
+        return np.where(is_ring, 6.0, -6.0), traits_of(is_ring.shape, ring_logit)
 
     monkeypatch.setattr(finding, "tumour_logits", surely)
     (mass,) = masses_in(TUBE & ~short_ring, (short_ring, 50))
-    assert (mass.is_ring, mass.size_mm) == (True, pytest.approx(size_mm, rel=0.15))
+    assert (mass.is_ring, mass.size_mm) == (ring_logit > 0, pytest.approx(size_mm, rel=0.15))
 
 
 def test_a_cancer_is_found_in_a_scan_with_too_little_gas_for_a_colonography():
@@ -102,19 +114,19 @@ def test_a_cancer_is_found_in_a_scan_with_too_little_gas_for_a_colonography():
     assert [mass.score >= FLAGGED_SCORE for mass in masses] == [True]
 
 
-@pytest.mark.parametrize(("neck_logit", "count"), [(1, 2), (4, 1)])
-def test_tumours_that_touch_are_parted_only_at_a_doubtful_neck(neck_logit, count):
-    logits = np.full((30, 12, 12), -6.0)
-    logits[2:28, 2:10, 2:10] = 4
-    logits[14:16, 2:10, 2:10] = neck_logit
-    assert [len(body) for body in tumour_bodies(logits)] == [26 * 8 * 8 // count] * count
+@pytest.mark.parametrize(("heights", "lengths"), [([16], [28]), ([12, 20], [28]), ([5, 18], [10, 18]), ([0, 13], [28])])
+def test_an_outline_is_parted_only_if_two_large_parts_point_far_apart(heights, lengths):
+    logits = np.full((32, 12, 12), -6.0)
+    logits[2:30, 2:8, 2:8] = 4
+    traits = traits_of(logits.shape, middles=[(height, 5, 5) for height in heights])
+    assert sorted(len(body) / 36 for body in tumour_bodies(logits, traits)) == lengths
 
 
 @pytest.mark.parametrize(("peak", "length"), [(6, 10), (1, 14)])
 def test_only_a_faint_outline_takes_in_its_faint_edge_and_never_a_neighbour(peak, length):
-    logits = np.full((30, 8, 8), -6.0)
-    logits[:, 2:6, 2:6] = np.repeat([-6, -1, peak, -1, 4, -6], [2, 2, 10, 2, 6, 8])[:, None, None]
-    first, _ = tumour_bodies(logits)
+    logits = np.full((32, 8, 8), -6.0)
+    logits[:, 2:6, 2:6] = np.repeat([-6, -1, peak, -1, 4, -6], [2, 2, 10, 2, 6, 10])[:, None, None]
+    first, _ = tumour_bodies(logits, traits_of(logits.shape))
     assert len(with_faint_edge(first, logits)) == length * 4 * 4
 
 
@@ -135,19 +147,23 @@ def test_further_views_are_turned_back_and_count_only_around_a_suspect(monkeypat
         calls.append(planes.shape)
         logits = planes[2:] + (4 if len(calls) > 1 else 0)
         _, depth, height, width = logits.shape
-        return [logits, logits.reshape(1, depth // 4, 4, height // 4, 4, width // 4, 4).mean(axis=(2, 4, 6))]
+        traits = traits_of(logits.shape[1:], middles=[np.argwhere(planes[2] > 0).mean(axis=0)])
+        traits[RING] = logits.reshape(depth // 4, 4, height // 4, 4, width // 4, 4).mean(axis=(1, 3, 5))
+        return [logits, traits]
 
     monkeypatch.setattr(looking, "load_mass_network", lambda: SimpleNamespace(run=run))
     planes = np.random.default_rng(0).uniform(-9, -8, (3, 80, 48, 64))
     planes[0] = 0.5
     planes[2, 50:61, 3:9, 21:30] += 10
-    logits, ring_logits = looking.tumour_logits(planes)
+    logits, traits = looking.tumour_logits(planes)
     gain = np.zeros(logits.shape)
     gain[48:64, 0:12, 16:32] = 3
     assert len(calls) == 4
     np.testing.assert_allclose(logits - planes[2], gain, atol=1e-9)
     calls.clear()
-    np.testing.assert_allclose(ring_logits - run(planes)[1][0], gain[::4, ::4, ::4], atol=1e-9)
+    expected = run(planes)[1]
+    expected[RING] += gain[::4, ::4, ::4]
+    np.testing.assert_allclose(traits, expected, atol=1e-9)
 
 
 def test_a_ring_in_a_bend_is_measured_along_the_bend_without_a_centreline():

@@ -1,36 +1,46 @@
-"""From the network's logits to the cells of each tumour. The limits were chosen on simulated cancers."""
+"""From the network's outputs to the cells of each tumour. The limits were chosen on simulated cancers."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from scipy import ndimage
 
+from napari_polypcad.ct.masses.cells import CELL_MM
+from napari_polypcad.ct.masses.network import TO_MIDDLE, TRAIT_CELLS, UNIT_MM
 from napari_polypcad.ct.scan import box_of, corner_of
 
-_HEART_LOGIT, _HEART_CELLS = 2.0, 300
-"""An outline with two separate parts that are this sure, and of 8 ml each, is two tumours that touch."""
-_PEAK_PERCENTILE, _EDGE_BELOW_PEAK = 90, 3.5  # the second in logits
+_APART_MM, _PART_CELLS = 35, 300
+"""An outline is two tumours that touch if its parts, of 8 ml or more, point to middles so far apart."""
+_OUTER_PERCENTILES = (5, 95)
+"""It is parted halfway between these, which a few stray cells do not move."""
+_PEAK_PERCENTILE, _EDGE_BELOW_PEAK = 90, 5.0  # the second in logits
 """In an unfamiliar patient the network is less sure of a whole tumour, so its edge is sought relative to its peak."""
 _WIDEST_EDGE_CELLS = 6
 
 
-def _parted(is_own: np.ndarray, logits: np.ndarray) -> list[np.ndarray]:
-    """The (n, 3) cells of each tumour in one outline. A cell goes to the nearest heart."""
-    parts, _ = ndimage.label(is_own & (logits > _HEART_LOGIT))
-    hearts = 1 + np.flatnonzero(np.bincount(parts.ravel())[1:] >= _HEART_CELLS)
-    if len(hearts) < 2:
-        return [np.argwhere(is_own)]
-    nearest = ndimage.distance_transform_edt(~np.isin(parts, hearts), return_distances=False, return_indices=True)
-    owners = parts[*nearest]
-    return [np.argwhere(is_own & (owners == heart)) for heart in hearts]
+def _middles_mm(body: np.ndarray, traits: np.ndarray) -> np.ndarray:
+    """For each cell, where the network puts the middle of its tumour, from the middle of the first cube."""
+    cubes = body // TRAIT_CELLS
+    return CELL_MM * TRAIT_CELLS * cubes + UNIT_MM * traits[TO_MIDDLE, *cubes.T].T
 
 
-def tumour_bodies(logits: np.ndarray) -> Iterator[np.ndarray]:
+def _parted(body: np.ndarray, traits: np.ndarray) -> list[np.ndarray]:
+    """The (n, 3) cells of the one or two tumours in an outline."""
+    middles_mm = _middles_mm(body, traits)
+    widest_way = np.linalg.eigh(np.cov(middles_mm.T, bias=True))[1][:, -1]
+    along_mm = middles_mm @ widest_way
+    is_first = along_mm < np.percentile(along_mm, _OUTER_PERCENTILES).mean()
+    if min(is_first.sum(), (~is_first).sum()) < _PART_CELLS:
+        return [body]
+    apart_mm = np.median(along_mm[~is_first]) - np.median(along_mm[is_first])
+    return [body[is_first], body[~is_first]] if apart_mm >= _APART_MM else [body]
+
+
+def tumour_bodies(logits: np.ndarray, traits: np.ndarray) -> Iterator[np.ndarray]:
     """The (n, 3) cells of each tumour."""
     numbers, _ = ndimage.label(logits > 0)
     for number, box in enumerate(ndimage.find_objects(numbers), 1):
-        for body in _parted(numbers[box] == number, logits[box]):
-            yield body + corner_of(box)
+        yield from _parted(np.argwhere(numbers[box] == number) + corner_of(box), traits)
 
 
 def with_faint_edge(body: np.ndarray, logits: np.ndarray) -> np.ndarray:

@@ -22,8 +22,6 @@ _TOUCHING_MM = 4
 """From the middle of the outline's outer cells. A lesion whose edge comes this near is a lobule or a shoulder of the
 mass. A wider reach would spare a saddle some second marks, but hide separate polyps beside it."""
 _CELL_CORNER_MM = CELL_MM * np.sqrt(3) / 2  # from its middle
-_PLAIN_RING_LOGIT = 1.0
-"""A ring below this is often a saddle that goes far round, whose length alone would make it too small."""
 _SMALLEST_LUMP_MM = 28
 """A smaller lump on one side of the wall is left to the search for polyps, which measures it better."""
 
@@ -32,7 +30,7 @@ _SMALLEST_LUMP_MM = 28
 class Mass:
     centre_lps_mm: Triple
     size_mm: float
-    """For a plain ring, the length along the colon; otherwise the length or the width, whichever is larger."""
+    """For a ring, the length along the colon; otherwise the length or the width, whichever is larger."""
     score: float
     """From 0 to 1. It is flagged from FLAGGED_SCORE on."""
     is_ring: bool
@@ -64,7 +62,7 @@ class Mass:
 
 
 def _mass(tumour: Tumour, grid: Grid, centreline: Centreline) -> Mass:
-    if tumour.ring_logit > _PLAIN_RING_LOGIT:
+    if tumour.is_ring:
         route, in_lumen = grid.to_index(centreline.points_lps_mm), centreline.radius_mm > 0
         extent = ring_extent(tumour.body, tumour.face, tumour.normals, route, in_lumen)
     else:
@@ -84,9 +82,9 @@ def _mass(tumour: Tumour, grid: Grid, centreline: Centreline) -> Mass:
 
 
 def _outlines(cells: Cells, lumen: Lumen) -> Outlines:
-    logits, ring_logits = tumour_logits(cells.planes)
+    logits, traits = tumour_logits(cells.planes)
     logits[untagged_pools(cells, lumen.materials)] = -np.inf
-    return Outlines(cells, logits, ring_logits)
+    return Outlines(cells, logits, traits)
 
 
 def _centreline_through(tumours: list[Tumour], grid: Grid, lumen: Lumen) -> Centreline:
@@ -122,7 +120,7 @@ def find_centreline_and_masses(scan: Scan, lumen: Lumen) -> tuple[Centreline, li
     """
     cells = cells_of(scan, lumen)
     outlines = _outlines(cells, lumen)
-    tumours = list(filter(None, map(outlines.tumour, tumour_bodies(outlines.logits))))
+    tumours = list(filter(None, map(outlines.tumour, tumour_bodies(outlines.logits, outlines.traits))))
     centreline = _centreline_through(tumours, cells.grid, lumen)
     # A colon that was not insufflated is closed all along.
     closing = _tumours_at_closures(outlines, centreline, tumours) if lumen.is_colonography else []

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_polypcad.ct.masses.cells import BLOCK_CELLS, LUMEN, is_at_wall
-from napari_polypcad.ct.masses.network import RING_CELLS, load_mass_network
+from napari_polypcad.ct.masses.network import TO_MIDDLE, TRAIT_CELLS, load_mass_network
 
 Box = tuple[slice, ...]
 
@@ -40,7 +40,11 @@ def _seen_in_view(planes: np.ndarray, is_swapped: bool, mirrored: tuple[int, ...
     """The network's outputs for one view, turned back."""
     other_axis = -1 if is_swapped else -3
     outputs = load_mass_network().run(np.flip(planes.swapaxes(-3, other_axis), mirrored))
-    return [np.flip(output[0], mirrored).swapaxes(-3, other_axis) for output in outputs]
+    logits, traits = (np.flip(output, mirrored).swapaxes(-3, other_axis) for output in outputs)
+    ways = traits[TO_MIDDLE].copy()
+    ways[list(mirrored)] *= -1
+    traits[TO_MIDDLE] = ways[::-1] if is_swapped else ways
+    return [logits, traits]
 
 
 def _in_steps(box: Box, origin: Box, step: int) -> Box:
@@ -52,16 +56,17 @@ def _in_steps(box: Box, origin: Box, step: int) -> Box:
 
 
 def tumour_logits(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For the `planes` of `Cells`: the logits that each is tumour, and, by RING_CELLS, that this goes all round."""
+    """For the `planes` of `Cells`: the logits that each is tumour, and, by TRAIT_CELLS, that tumour's traits."""
     shape = planes.shape[1:]
     whole = tuple(slice(0, size) for size in shape)
     first = _seen_in_view(planes, False, ())
     means = [output.copy() for output in first]
-    for suspect in _suspects(first[0], planes[LUMEN]):
-        counted = _grown(suspect, _RIM_CELLS, RING_CELLS, shape)
+    for suspect in _suspects(first[0][0], planes[LUMEN]):
+        counted = _grown(suspect, _RIM_CELLS, TRAIT_CELLS, shape)
         seen = _grown(suspect, _CONTEXT_CELLS, BLOCK_CELLS, shape)
         further = [_seen_in_view(planes[:, *seen], *view) for view in _FURTHER_VIEWS]
-        for n, step in enumerate((1, RING_CELLS)):
+        for n, step in enumerate((1, TRAIT_CELLS)):
             in_whole, in_crop = _in_steps(counted, whole, step), _in_steps(counted, seen, step)
-            means[n][in_whole] = np.mean([first[n][in_whole], *(view[n][in_crop] for view in further)], axis=0)
-    return means[0], means[1]
+            views = [first[n][:, *in_whole], *(view[n][:, *in_crop] for view in further)]
+            means[n][:, *in_whole] = np.mean(views, axis=0)
+    return means[0][0], means[1]

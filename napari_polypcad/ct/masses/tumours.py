@@ -8,7 +8,7 @@ from scipy.special import expit
 from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.masses.bodies import with_faint_edge
 from napari_polypcad.ct.masses.cells import DENSITY, HU_A_DENSITY, LUMEN, Cells, is_at_wall
-from napari_polypcad.ct.masses.network import RING_CELLS
+from napari_polypcad.ct.masses.network import RING, TRAIT_CELLS
 
 FLAGGED_SCORE = 0.5
 _FACE_CELLS, _FLAGGED_LOGIT = 20, 0.5
@@ -57,7 +57,7 @@ class Outlines:
 
     cells: Cells
     logits: np.ndarray
-    ring_logits: np.ndarray
+    traits: np.ndarray
 
     def _face(self, body: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cells of a body that lie at the wall, and their normals into the lumen."""
@@ -77,7 +77,7 @@ class Outlines:
         hu = HU_A_DENSITY * float(np.median(self.cells.planes[DENSITY, *body.T]))
         if len(face) < face_cells or hu < _FATTY_HU:
             return None
-        ring_logit = float(self.ring_logits[*(body // RING_CELLS).T].mean())
+        ring_logit = float(self.traits[RING, *(body // TRAIT_CELLS).T].mean())
         face_logit = self._logit_of_best(face, face_cells)
         return Tumour(body, face, normals, ring_logit, hu, face_logit, float(expit(face_logit - _FLAGGED_LOGIT)))
 

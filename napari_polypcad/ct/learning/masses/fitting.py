@@ -9,20 +9,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_polypcad.ct.learning.masses.crops import HIDDEN, SIDE_CELLS, Cubes, in_another_patient
+from napari_polypcad.ct.learning.masses.crops import HIDDEN, SIDE_CELLS, WEIGHT, Cubes
 from napari_polypcad.ct.learning.masses.network import MassNetwork
+from napari_polypcad.ct.learning.masses.organs import in_another_patient
 from napari_polypcad.ct.learning.masses.replay import HardExamples
-from napari_polypcad.ct.learning.masses.volumes import RING, TUMOUR
+from napari_polypcad.ct.learning.masses.volumes import TUMOUR
 from napari_polypcad.ct.masses.cells import LUMEN, is_at_wall
-from napari_polypcad.ct.masses.network import FORMAT_VERSION, KIND, RING_CELLS
+from napari_polypcad.ct.masses.network import FORMAT_VERSION, KIND, RING, TO_MIDDLE, TRAIT_CELLS
 from napari_polypcad.networks.export import export_network
 from napari_polypcad.networks.training import Run, best_device, fit
 
-_RATE = 3e-3
-_NEW_A_BATCH = 2
+_RATE = 4e-3
+_NEW_A_BATCH = 4
 _SMALL_TUMOUR_CELLS = 2000
 """Weighted as the loss weighs them. An example's error is relative to its tumour, and this much more."""
-_CELLS_WEIGHT, _FALSE_WEIGHT, _RING_WEIGHT = 4, 0.15, 0.1
+_CELLS_WEIGHT, _FALSE_WEIGHT = 4, 0.15
+_RING_WEIGHT, _MIDDLE_WEIGHT = 0.15, 0.3
+_LEAST_TRAIT_WEIGHT = 0.02
+"""Keeps a batch with only a scrap of tumour from counting in full."""
 _WALL_WEIGHT, _WALL_GAIN = 7, 1.5
 """The truth at the wall is raised, since there the scan's blur gives some of the tumour to the lumen."""
 _FALSE_CELLS = 40
@@ -51,7 +55,7 @@ def _outline_loss(logits: Tensor, planes: Tensor) -> Tensor:
     found = logits.sigmoid()
     dice = 2 * (weights * found * truth).sum() / ((weights * (found + truth)).sum() + 1)
 
-    coarse = functional.avg_pool3d(planes[:, [TUMOUR]], RING_CELLS)
+    coarse = functional.avg_pool3d(planes[:, [TUMOUR]], TRAIT_CELLS)
     is_near = functional.interpolate(functional.max_pool3d(coarse, 3, 1, 1), SIDE_CELLS)[:, 0] > 0
     false_logits = logits.masked_fill(is_near | ~is_at_wall(planes[:, LUMEN]), -math.inf)
     false_logits = false_logits[:, _INNER, _INNER, _INNER].flatten(1)
@@ -59,12 +63,12 @@ def _outline_loss(logits: Tensor, planes: Tensor) -> Tensor:
     return _CELLS_WEIGHT * cross_entropy + 1 - dice + _FALSE_WEIGHT * false_peak
 
 
-def _ring_loss(logits: Tensor, planes: Tensor) -> Tensor:
-    """Cross-entropy, averaged over the tumour in a batch."""
-    seen = planes[:, [TUMOUR, RING]] * (1 - planes[:, [HIDDEN]])
-    tumour, ring = functional.avg_pool3d(seen, RING_CELLS).unbind(1)
-    truth = (ring / tumour).nan_to_num().clamp(max=1)
-    return functional.binary_cross_entropy_with_logits(logits, truth, tumour, reduction="sum") / (tumour.sum() + 1)
+def _trait_loss(found: Tensor, traits: Tensor) -> Tensor:
+    """Averaged over the tumours in a batch."""
+    ring = functional.binary_cross_entropy_with_logits(found[:, RING], traits[:, RING], reduction="none")
+    middle = torch.linalg.vector_norm(found[:, TO_MIDDLE] - traits[:, TO_MIDDLE], dim=1)
+    losses, weights = _RING_WEIGHT * ring + _MIDDLE_WEIGHT * middle, traits[:, WEIGHT]
+    return (weights * losses).sum() / (weights.sum() + _LEAST_TRAIT_WEIGHT)
 
 
 def fit_masses(network: MassNetwork, volumes: Sequence[Cubes], examples: int, run: Run) -> None:
@@ -74,16 +78,20 @@ def fit_masses(network: MassNetwork, volumes: Sequence[Cubes], examples: int, ru
     def loss_of(index: Tensor) -> Tensor:
         rng = np.random.default_rng(torch.initial_seed())
         cubes = [volumes[number].cut(rng) for number in index.tolist()]
-        new = [in_another_patient(cube, cubes[n - 1], rng) for n, cube in enumerate(cubes)]
-        planes = torch.stack(new + hard.take(len(new), rng)).to(best_device())
+        new = [
+            cube._replace(planes=in_another_patient(cube.planes, cubes[n - 1].planes, rng))
+            for n, cube in enumerate(cubes)
+        ]
+        batch = new + hard.take(len(new), rng)
+        planes, traits = (torch.stack(part).to(best_device()) for part in zip(*batch, strict=True))
         with run.precision():
-            outputs = network(planes[:, :TUMOUR].contiguous(memory_format=torch.channels_last_3d))
-        logits, ring_logits = (output[:, 0].float() for output in outputs)
+            logits, found_traits = network(planes[:, :TUMOUR].contiguous(memory_format=torch.channels_last_3d))
+        logits = logits[:, 0].float()
         for n, error in enumerate(_errors(logits.detach(), planes)):
-            hard.keep(planes[n], error, n < len(new), rng)
-        return _outline_loss(logits, planes) + _RING_WEIGHT * _ring_loss(ring_logits, planes)
+            hard.keep(batch[n], error, n < len(new), rng)
+        return _outline_loss(logits, planes) + _trait_loss(found_traits.float(), traits)
 
-    fit(network, loss_of, torch.ones(len(volumes)), examples, [("", _RATE)], run, _NEW_A_BATCH)
+    fit(network, loss_of, torch.ones(len(volumes)), examples, [("", _RATE)], run, _NEW_A_BATCH, with_muon=True)
 
 
 def export_masses(network: MassNetwork, path: Path, card: dict[str, int]) -> None:

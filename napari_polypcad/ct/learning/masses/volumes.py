@@ -1,6 +1,6 @@
 """Copies of a scan with simulated cancers, as the mass network sees them, and with the truth about each cell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -10,7 +10,7 @@ from napari_polypcad.ct.geometry.sampling import sample_points
 from napari_polypcad.ct.learning.recipes import CaseMaker
 from napari_polypcad.ct.masses.cells import CELL_MM, LUMEN, Cells, cells_of, is_at_wall
 from napari_polypcad.ct.pipeline import Pipeline
-from napari_polypcad.ct.scan import Scan, box_of
+from napari_polypcad.ct.scan import Scan, box_of, corner_of, triple
 from napari_polypcad.ct.segmentation.lumen import HALF_HEIGHT, Lumen
 from napari_polypcad.ct.simulation import conditions
 from napari_polypcad.ct.simulation.anatomy import ANATOMIES, remodel
@@ -18,8 +18,8 @@ from napari_polypcad.ct.simulation.cancers import CANCER_SHAPES, RING_SHAPES, Ca
 from napari_polypcad.ct.simulation.planting import plant_polyps
 from napari_polypcad.ct.truth import KnownLesion
 
-TUMOUR, RING = 3, 4
-"""The planes after the network's input: the shares of a cell that are tumour, and tumour that goes all round."""
+TUMOUR = 3
+"""The plane after the network's input: the share of a cell that is tumour."""
 _CANCERS, _APART_MM = 12, 40
 _SHAPE_SHARES = (0.3, 0.3, 0.4)
 _REMODELLED_SHARE, _ANATOMY_SHARES = 0.8, (0.6, 0.2, 0.2)
@@ -35,9 +35,18 @@ _CHANGED_HU = 100
 
 
 @dataclass(frozen=True, eq=False)
+class PlantedTumour:
+    cells: np.ndarray
+    """(n, 3)."""
+    size_mm: float
+    is_ring: bool
+
+
+@dataclass(frozen=True, eq=False)
 class SimulatedVolume:
     planes: np.ndarray
-    """float16, (5, z, y, x)."""
+    """float16, (4, z, y, x)."""
+    tumours: list[PlantedTumour]
     is_site: np.ndarray
     """Where an example that need not show a tumour may be centred."""
 
@@ -58,16 +67,13 @@ def _cells_at(cells: Cells, points_lps_mm: np.ndarray) -> np.ndarray:
     return np.clip(places, 0, np.subtract(cells.planes.shape[1:], 1))
 
 
-def _planes(cells: Cells, cancers: list[Cancer]) -> np.ndarray:
-    truth = np.zeros_like(cells.planes[:2])
+def _volume(cells: Cells, cancers: list[Cancer], is_site: np.ndarray) -> SimulatedVolume:
+    share, tumours = np.zeros_like(cells.planes[0]), []
     for cancer in cancers:
-        counts = np.zeros(truth.shape[1:], np.float32)
-        np.add.at(counts, tuple(_cells_at(cells, cancer.body_lps_mm).T), 1)
-        own = counts > 0
-        share = np.minimum(counts[own] / CELL_MM**3, 1)
-        is_ring = cancer.kind in RING_SHAPES
-        truth[:, own] = np.outer([1, is_ring], share)
-    return np.concatenate([cells.planes, truth], dtype=np.float16)
+        own, counts = np.unique(_cells_at(cells, cancer.body_lps_mm), axis=0, return_counts=True)
+        share[*own.T] = np.minimum(counts / CELL_MM**3, 1)
+        tumours.append(PlantedTumour(own, cancer.extent_mm, cancer.kind in RING_SHAPES))
+    return SimulatedVolume(np.concatenate([cells.planes, share[None]], dtype=np.float16), tumours, is_site)
 
 
 def _stations_of(centreline: Centreline, points_lps_mm: np.ndarray) -> np.ndarray:
@@ -103,7 +109,8 @@ def diverticular_volume(maker: CaseMaker, number: int) -> SimulatedVolume:
     is_site = np.zeros(cells.planes.shape[1:], bool)
     is_site[*_cells_at(cells, sites_lps_mm).T] = True
     box = box_of(is_site, _AROUND_STRETCH_CELLS)
-    return SimulatedVolume(_planes(cells, cancers)[:, *box].copy(), is_site[box].copy())
+    around = Cells(cells.planes[:, *box], replace(cells.grid, origin_lps_mm=triple(cells.grid.to_lps(corner_of(box)))))
+    return _volume(around, cancers, is_site[box].copy())
 
 
 def whole_volume(maker: CaseMaker, number: int) -> SimulatedVolume:
@@ -131,4 +138,4 @@ def whole_volume(maker: CaseMaker, number: int) -> SimulatedVolume:
     scan, cancers = plant_cancers(with_polyps, lumen, centreline, shapes, rng, apart_mm=_APART_MM, free=~is_taken)
 
     cells = _cells_as_scanned(scan, condition, rng)
-    return SimulatedVolume(_planes(cells, bulging + cancers), is_at_wall(cells.planes[LUMEN]))
+    return _volume(cells, bulging + cancers, is_at_wall(cells.planes[LUMEN]))
